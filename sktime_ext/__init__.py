@@ -1,0 +1,48 @@
+"""scikit-learn estimators for series, timestamps and event logs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .estimators.conformer import ConformerClassifier, ConformerRegressor
+    from .estimators.hawkes import TransformerHawkesRegressor
+    from .transformers.bochner import BochnerTimeEncoder
+    from .transformers.hippo import HiPPOFeaturizer
+    from .transformers.sliding_dft import SlidingDFT
+    from .transformers.stft import STFTFeaturizer
+    from .transformers.zca import ZCAWhitener
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BochnerTimeEncoder",
+    "ConformerClassifier",
+    "ConformerRegressor",
+    "HiPPOFeaturizer",
+    "STFTFeaturizer",
+    "SlidingDFT",
+    "TransformerHawkesRegressor",
+    "ZCAWhitener",
+]
+
+# Loaded on first use, so that only the neural estimators pay for importing torch.
+_MODULES = {
+    "BochnerTimeEncoder": ".transformers.bochner",
+    "ConformerClassifier": ".estimators.conformer",
+    "ConformerRegressor": ".estimators.conformer",
+    "HiPPOFeaturizer": ".transformers.hippo",
+    "STFTFeaturizer": ".transformers.stft",
+    "SlidingDFT": ".transformers.sliding_dft",
+    "TransformerHawkesRegressor": ".estimators.hawkes",
+    "ZCAWhitener": ".transformers.zca",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,81 @@
+"""What every estimator shares: versioned saved state, all-or-nothing fits, parameter checks."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_scalar
+
+FORMAT_VERSION = 1
+MAX_OUTPUT_BYTES = 2**37
+
+
+class Versioned:
+    """Stamps saved state with the format version, and refuses a newer one."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        check_format(state.pop("_format_version"), type(self).__name__)
+        vars(self).update(state)
+
+
+class Estimator(Versioned, BaseEstimator):
+    """An estimator whose state is arrays and plain values, free of scikit-learn's version."""
+
+    @contextmanager
+    def _fitting(self, *, resume: bool = False) -> Iterator[None]:
+        """Wrap the body of `fit`, so that a failure never leaves half a model.
+
+        Fitted attributes end in an underscore. A fresh fit drops them first, and ends unfitted
+        if it fails. With `resume` they stay and a failure puts them back, so the body must
+        rebind them and not change them in place.
+        """
+        if not resume:
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+
+def check_format(version: int, what: str) -> None:
+    """Refuse state that a later release saved."""
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This {what} was saved in format {version}, and this sktime_ext reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade sktime_ext to load it."
+        )
+
+
+def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
+    """Refuse a parameter that is none of `choices`."""
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_count(value: Any, name: str, *, at_most: int | None = None, or_: Any = ()) -> None:
+    """Refuse a parameter that is neither a positive integer nor one of the values `or_`."""
+    if or_ and (value is None or isinstance(value, str)):
+        if value not in or_:
+            others = " or ".join(map(repr, or_))
+            raise ValueError(f"{name} must be a positive integer or {others}; got {value!r}.")
+    else:
+        check_scalar(value, name, Integral, min_val=1, max_val=at_most)
+
+
+def check_output_size(n_bytes: float, advice: str) -> None:
+    """Refuse an output past the size limit, before it is allocated."""
+    if n_bytes > MAX_OUTPUT_BYTES:
+        raise ValueError(
+            f"The output would take {n_bytes / 2**30:,.0f} GiB, and the limit is "
+            f"{MAX_OUTPUT_BYTES // 2**30} GiB. {advice}"
+        )

@@ -1,0 +1,1 @@
+"""Users' containers in, one internal form out."""

@@ -1,0 +1,1 @@
+"""Pure functions and compiled kernels on arrays."""

@@ -1,0 +1,54 @@
+"""Serial compiled kernels, and the thread pool that runs them over blocks.
+
+numba's own ``parallel=True`` is not safe under joblib's threads or after a fork.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numba
+from threadpoolctl import ThreadpoolController
+
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+
+def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compile a function without the GIL, cached on disk; `options` go to ``numba.njit``."""
+    if function is None:
+        return partial(kernel, **options)
+    compile_ = partial(numba.njit, nogil=True, error_model="numpy", **options)
+    try:
+        return compile_(cache=True)(function)
+    except RuntimeError:  # no cache folder can be written
+        return compile_()(function)
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    return ThreadpoolController()  # scanning the loaded libraries takes milliseconds
+
+
+def count_threads(n_threads: int | None) -> int:
+    """Return `n_threads`, or for None as many as the process's BLAS and OpenMP limits allow."""
+    if n_threads is not None:
+        return n_threads
+    limits = [pool.num_threads for pool in _native_pools().lib_controllers]
+    return min(filter(None, limits), default=os.cpu_count() or 1)
+
+
+def map_blocks(
+    function: Callable[[Block], Result], blocks: Sequence[Block], n_threads: int | None
+) -> list[Result]:
+    """Return ``[function(block) for block in blocks]``, computed on several threads.
+
+    The pool ends with the call, so that none is inherited by a forked child.
+    """
+    n_workers = min(count_threads(n_threads), len(blocks)) if len(blocks) > 1 else 1
+    if n_workers == 1:
+        return [function(block) for block in blocks]
+    with ThreadPoolExecutor(n_workers) as pool:
+        return list(pool.map(function, blocks))

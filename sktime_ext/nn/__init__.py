@@ -1,0 +1,1 @@
+"""Public torch modules."""

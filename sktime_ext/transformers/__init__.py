@@ -1,0 +1,1 @@
+"""The four transformers. None of them needs torch."""
