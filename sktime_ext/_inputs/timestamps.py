@@ -1,0 +1,359 @@
+"""Columns of datetimes, durations or numbers, in whatever container, read into `Times`."""
+
+import datetime as dt
+import math
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+
+from .series import as_array, result_dtype
+from .zones import EPOCH, parse_offset, utc_offsets, zone_name, zone_of_offsets
+
+Kind = Literal["datetime", "duration", "number"]
+
+DAY = 86_400.0
+WEEK = 7 * DAY
+YEAR = 365.2425 * DAY
+
+_NANO = 10**9
+_NAT = np.iinfo(np.int64).min
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": _NANO}
+_FLOAT64 = np.dtype(np.float64)
+_LONGEST_TEXT = 48
+_UNITS = {
+    1e-9: "ns nanosecond",
+    1e-6: "us microsecond",
+    1e-3: "ms millisecond",
+    1.0: "s S sec second",
+    60.0: "m min minute",
+    3600.0: "h H hr hour",
+    DAY: "d D day",
+    WEEK: "w W week",
+    YEAR / 12: "mo month",
+    YEAR: "y Y year",
+}
+_UNIT_SECONDS = {name: seconds for seconds, names in _UNITS.items() for name in names.split()}
+
+
+@dataclass(frozen=True)
+class Times:
+    """One column of times. The unit is the second for datetimes and durations.
+
+    `values` sorts as the times do, and may be a view of the user's memory: never write to it.
+    """
+
+    values: np.ndarray  # int64 ticks (from the epoch in UTC, if aware), or float64; 0 if missing
+    missing: np.ndarray  # bool
+    kind: Kind
+    ticks_per_unit: int = 1
+    zone: str | None = None  # as in `zones`; None unless these are aware datetimes
+    offsets: np.ndarray | None = None  # seconds from UTC, where `zone` lists several
+    dtype: np.dtype = _FLOAT64  # of results: float32 only for float32 numbers
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Times":
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return replace(self, values=self.values[rows], missing=self.missing[rows], offsets=offsets)
+
+    def exact(self, row: int) -> int | float:
+        """Return one time as a plain number: whole nanoseconds for datetimes and durations."""
+        value = self.values[row].item()
+        return value if self.kind == "number" else value * (_NANO // self.ticks_per_unit)
+
+    def earliest(self) -> int | float:
+        """Return the least time that is not missing, in the form of `exact`."""
+        present = self[~self.missing] if self.missing.any() else self
+        return present.exact(int(present.values.argmin()))
+
+    def since(self, origin: int | float = 0) -> np.ndarray:
+        """Return float64 units after `origin` (in the form of `exact`), and NaN where missing.
+
+        The origin is subtracted before anything is rounded, so close times stay apart.
+        """
+        if self.kind != "number":
+            seconds, nanoseconds = divmod(int(origin), _NANO)
+            whole = self.values // self.ticks_per_unit
+            rest = (self.values - whole * self.ticks_per_unit) * (_NANO // self.ticks_per_unit)
+            elapsed = (whole - seconds) + (rest - nanoseconds) / _NANO
+        elif self.values.dtype.kind == "i" and abs(origin) < 2**62:
+            elapsed = (self.values - int(origin)) - float(origin - int(origin))
+        else:
+            elapsed = (self.values - float(origin)) - float(origin - type(origin)(float(origin)))
+        elapsed[self.missing] = np.nan
+        return elapsed
+
+    def wall_clock(self, zone: str | None) -> "Times":
+        """Return the naive times that a clock in `zone` shows; naive times are their own."""
+        if self.zone is None or zone is None:
+            return self
+        offsets = self.offsets
+        if offsets is None or "," not in zone:
+            offsets = utc_offsets(
+                self.values // self.ticks_per_unit, self.zone if "," in zone else zone
+            )
+        if "," in zone:
+            seen = zone_of_offsets(offsets[~self.missing])
+            if seen and not set(seen.split(",")) <= set(zone.split(",")):
+                raise ValueError(
+                    f"The times at fit had the UTC offsets {zone} and no named zone, so the wall "
+                    f"clock of times with {seen} is unknown. Convert all to one named zone."
+                )
+        values = np.where(self.missing, 0, self.values + offsets * self.ticks_per_unit)
+        return replace(self, values=values, zone=None, offsets=None)
+
+    def check_like(self, kind: str, zone: str | None, what: str, other: str = "fit") -> None:
+        """Refuse times that cannot be compared with those of `kind` and `zone`, seen at `other`."""
+        ours, theirs = _describe(self.kind, self.zone), _describe(kind, zone)
+        if ours != theirs and not self.missing.all():
+            advice = " Give both a time zone, or neither." * (self.kind == kind)
+            raise ValueError(f"{what} holds {ours}, but {other} had {theirs}.{advice}")
+
+
+def read_times(column: Any, what: str = "X") -> Times:
+    """Read a 1D array, list, pandas Series or Index, or polars Series; errors call it `what`."""
+    if isinstance(column, list | tuple):
+        # numpy would round large integers beside a float, and make text of NaN beside text.
+        column = np.fromiter(column, object, len(column))
+    elif nw.dependencies.is_pandas_index(column):
+        column = column.to_series()
+    if not isinstance(column, np.ndarray) and nw.dependencies.is_into_series(column):
+        return _from_series(column, what)
+    if np.ma.isMaskedArray(column):
+        return _also_missing(read_times(column.data, what), np.ma.getmaskarray(column))
+    array = as_array(column, what) if hasattr(column, "detach") else np.asarray(column)
+    if array.ndim != 1:
+        raise ValueError(f"{what} must be one column of times; got shape {array.shape}.")
+    if array.dtype.kind in "Mm":
+        return _from_datetime64(array)
+    if array.dtype.kind in "OT":
+        return _from_objects(array.astype(object, copy=False), what)
+    return _from_text(array, what) if array.dtype.kind in "US" else _from_numbers(array, what)
+
+
+def read_period(period: Any, kind: str, what: str = "periods") -> float:
+    """Return a positive length of time in the unit of a column of `kind`.
+
+    It is a number, a timedelta, or text such as "1D", "90min" or "1h 30min". Months and years
+    have their mean Gregorian lengths.
+    """
+    if isinstance(period, str):
+        term = r"\s*(\d+\.?\d*|\.\d+)?\s*([A-Za-z]{3,}?(?=s?\b)|[A-Za-z]+)s?\s*"
+        terms = re.findall(term, period)
+        if not terms or re.sub(term, "", period) or any(u not in _UNIT_SECONDS for _, u in terms):
+            raise ValueError(
+                f"{what}: cannot read {period!r} as a length of time. Write a number and one of "
+                'ns, us, ms, s, min, h, D, W, month or year, such as "12h" or "7D".'
+            )
+        length = sum(float(count or 1) * _UNIT_SECONDS[unit] for count, unit in terms)
+    elif isinstance(period, dt.timedelta | np.timedelta64):
+        length = read_times([period], what).since()[0]
+    elif isinstance(period, Real) and not isinstance(period, bool):
+        length, kind = float(period), "any"
+    else:
+        raise ValueError(f'{what} takes numbers, timedeltas or text such as "1D"; got {period!r}.')
+    if kind == "number":
+        raise ValueError(
+            f"{what} has {period!r}, but the times are plain numbers, whose unit is unknown. Give "
+            "it as a number in that unit, or convert the times to datetimes."
+        )
+    if not 0 < length < math.inf:
+        raise ValueError(f"{what} must be positive and finite; got {period!r}.")
+    return float(length)
+
+
+def _describe(kind: str, zone: str | None) -> str:
+    if kind != "datetime":
+        return f"{kind}s"
+    return "naive datetimes (no time zone)" if zone is None else "time-zone-aware datetimes"
+
+
+def _also_missing(times: Times, missing: np.ndarray) -> Times:
+    if not missing.any():
+        return times
+    return replace(
+        times, values=np.where(missing, 0, times.values), missing=times.missing | missing
+    )
+
+
+def _with_offsets(times: Times, offsets: np.ndarray, name: str | None = None) -> Times:
+    zone = name or zone_of_offsets(offsets[~times.missing])
+    return replace(times, zone=zone, offsets=offsets if "," in zone else None)
+
+
+def _from_series(native: Any, what: str) -> Times:
+    if isinstance(getattr(native, "dtype", None), np.dtype):
+        return read_times(native.to_numpy(), what)
+    series = nw.from_native(native, series_only=True)
+    dtype = series.dtype
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        rules = getattr(getattr(native, "dtype", None), "tz", None)
+        zone = dtype.time_zone if rules is None else zone_name(rules)
+        if zone is None and isinstance(rules, dt.timezone):
+            zone = zone_of_offsets(np.array([int(rules.utcoffset(None).total_seconds())]))
+        if zone is not None:  # or else only each stamp knows its offset
+            utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            return replace(read_times(utc.to_numpy(), what), zone=zone)
+    elif dtype.is_integer():  # with a null, numpy would get floats
+        times = _from_numbers(series.fill_null(0).to_numpy(), what)
+        return _also_missing(times, series.is_null().to_numpy())
+    elif dtype.is_float() or dtype in (nw.Datetime, nw.Duration, nw.Date):
+        return read_times(series.to_numpy(), what)
+    return read_times(series.to_list(), what)
+
+
+def _from_numbers(array: np.ndarray, what: str) -> Times:
+    array = as_array(array, what)
+    if array.dtype.kind == "f" or (array.dtype == np.uint64 and (array >= 2**63).any()):
+        values = array.astype(np.float64, copy=False)
+        missing = ~np.isfinite(values)
+        if missing.any() and np.isinf(values).any():
+            raise ValueError(f"{what} contains infinity, at row {np.isinf(values).argmax()}.")
+    else:
+        values = array.astype(np.int64, copy=False)
+        missing = values == _NAT  # what a cast to integers makes of NaT
+    values = np.where(missing, 0, values) if missing.any() else values
+    return Times(values, missing, "number", dtype=result_dtype(array.dtype))
+
+
+def _from_datetime64(array: np.ndarray) -> Times:
+    unit = np.datetime_data(array.dtype)[0]
+    if unit not in _TICKS_PER_SECOND:
+        unit = "ns" if unit in ("ps", "fs", "as") else "s"
+    values = array.astype(f"{array.dtype.kind}8[{unit}]", copy=False).view(np.int64)
+    missing = values == _NAT
+    values = np.where(missing, 0, values) if missing.any() else values
+    kind: Kind = "datetime" if array.dtype.kind == "M" else "duration"
+    return Times(values, missing, kind, _TICKS_PER_SECOND[unit])
+
+
+def _from_objects(items: np.ndarray, what: str) -> Times:
+    types = set(map(type, items))
+    if types <= {float} or types == {int}:
+        return _from_numbers(np.array(items.tolist()), what)
+    if types == {str}:
+        return _from_text(items, what)
+    missing = np.fromiter(map(_is_missing, items), bool, len(items))
+    present = items[~missing]
+    if len(present) == 0:
+        return Times(np.zeros(len(items)), missing, "number")
+    if all(isinstance(item, str) for item in present):
+        return _from_text(np.where(missing, "", items), what)
+    kinds, numbers, offsets = zip(*(_read_item(item, what) for item in present), strict=True)
+    found = {
+        _describe(k, None if o is None else "UTC") for k, o in {*zip(kinds, offsets, strict=True)}
+    }
+    if len(found) > 1:
+        raise ValueError(f"{what} mixes {' and '.join(sorted(found))}.")
+    # Nanoseconds overflow outside the years 1678 to 2262.
+    scale = 1000 if kinds[0] != "number" and max(map(abs, numbers)) >= 2**63 else 1
+    read = _from_numbers(np.array([n // scale for n in numbers] if scale > 1 else numbers), what)
+    values = np.zeros(len(items), read.values.dtype)
+    values[~missing] = read.values
+    times = Times(values, missing, kinds[0], 1 if kinds[0] == "number" else _NANO // scale)
+    if offsets[0] is None:
+        return times
+    stated = np.zeros(len(items), np.int64)
+    stated[~missing] = offsets
+    zones = {id(rules := getattr(item, "tzinfo", None)): rules for item in present}
+    names = set(map(zone_name, zones.values()))
+    return _with_offsets(times, stated, names.pop() if len(names) == 1 else None)
+
+
+def _is_missing(item: Any) -> bool:
+    if isinstance(item, Real | Decimal | dt.date | np.datetime64):
+        return bool(item != item)
+    return item is None or type(item).__name__ == "NAType"
+
+
+def _read_item(item: Any, what: str) -> tuple[Kind, int | float, int | None]:
+    """Return the kind, the value in the form of `Times.exact`, and the UTC offset if aware."""
+    if isinstance(item, dt.datetime):
+        offset = item.utcoffset()
+        lag = item - (EPOCH.replace(tzinfo=None) if offset is None else EPOCH)
+        return (
+            "datetime",
+            _nanoseconds(lag),
+            None if offset is None else int(offset.total_seconds()),
+        )
+    if isinstance(item, dt.timedelta):
+        return "duration", _nanoseconds(item), None
+    if isinstance(item, dt.date):
+        return "datetime", _nanoseconds(item - EPOCH.date()), None
+    if isinstance(item, dt.time):
+        return "duration", _read_item(dt.datetime.combine(EPOCH, item, None), what)[1], None
+    if isinstance(item, str | np.datetime64 | np.timedelta64):
+        one = read_times(np.array([item]), what)
+        return one.kind, one.exact(0), one.zone and parse_offset(one.zone)  # type: ignore[return-value]
+    if hasattr(item, "to_timestamp"):  # a pandas Period is its first instant
+        return _read_item(item.to_timestamp(), what)
+    if isinstance(item, Real | Decimal | np.bool_):
+        return "number", int(item) if isinstance(item, Integral) else float(item), None
+    raise TypeError(
+        f"{what}: each argument must be a string in ISO 8601, a datetime, a duration or a number; "
+        f"got {type(item).__name__}."
+    )
+
+
+def _nanoseconds(lag: dt.timedelta) -> int:
+    seconds = lag.days * 86_400 + lag.seconds
+    return seconds * _NANO + lag.microseconds * 1000 + getattr(lag, "nanoseconds", 0)
+
+
+def _from_text(items: np.ndarray, what: str) -> Times:
+    """Parse year-first text. numpy is quick, but knows no zones and reads 20210304 as a year."""
+
+    def refuse(bad: np.ndarray) -> None:
+        if bad.any():
+            raise ValueError(
+                f"{what} has the text {str(items[bad.argmax()])[:60]!r} at row {bad.argmax()}, "
+                'which is not ISO 8601 ("2021-03-04", "2021-03-04T09:30:00+01:00"). The order of '
+                "day and month is never guessed: convert the column to datetimes or numbers first."
+            )
+
+    try:
+        text = items.astype(f"S{_LONGEST_TEXT + 1}")
+    except UnicodeEncodeError:
+        refuse(np.array([not item.isascii() for item in items]))
+        raise
+    refuse(np.strings.str_len(text) > _LONGEST_TEXT)
+    text = np.strings.strip(text).astype(f"S{_LONGEST_TEXT + 16}")
+    missing = np.isin(text, [b"", b"NaT", b"nan", b"NaN", b"None", b"null", b"NULL", b"NA"])
+    text[missing] = b""
+    chars = text.view(np.uint8).reshape(len(text), text.itemsize)
+    date, clock = chars[:, :10], chars[:, 10:]
+    date[date == ord("/")] = ord("-")
+    refuse(~missing & ((chars[:, 4] != ord("-")) | (chars[:, 0] == ord("-"))))
+
+    marks = (clock == ord("+")) | (clock == ord("-")) | (clock == ord("Z")) | (clock == ord("U"))
+    aware = marks.any(axis=1)
+    offsets = np.zeros(len(text), np.int64)
+    if aware.any():
+        if not (aware | missing).all():
+            raise ValueError(f"{what} mixes text with a time zone and naive text, without one.")
+        starts = marks.argmax(axis=1)
+        for start in np.unique(starts[aware]):
+            rows = np.flatnonzero(aware & (starts == start))
+            suffixes = clock[rows, start : start + 16].view("S16")[:, 0]
+            distinct, which = np.unique(suffixes, return_inverse=True)
+            seconds = np.array([parse_offset(suffix.decode()) for suffix in distinct], float)[which]
+            refuse(np.bincount(rows[np.isnan(seconds)]) > 0)
+            offsets[rows], clock[rows, start:] = seconds, 0
+        text = np.strings.rstrip(text)
+    longest = np.strings.str_len(text).max(initial=0)
+    refuse((chars[:, 10:] == ord("\t")).any(axis=1) | (chars[:, 11:] > ord(":")).any(axis=1))
+    try:
+        stamps = text.astype("M8[us]")
+    except ValueError as error:
+        raise ValueError(f"{what} has text that is not an ISO 8601 datetime. {error}") from error
+    if longest > len("2021-03-04T09:30:00.123456"):
+        fine = text.astype("M8[ns]")
+        stamps = fine if np.array_equal(fine.astype("M8[us]"), stamps, equal_nan=True) else stamps
+    times = _from_datetime64(stamps - offsets.astype("m8[s]"))
+    return _with_offsets(times, offsets) if aware.any() else times
