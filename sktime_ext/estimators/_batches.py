@@ -1,0 +1,87 @@
+"""Minibatches of cases of similar length."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+_LENGTH_JITTER = 0.15
+
+
+class TrainingData(Protocol):
+    """What an estimator trains on. It must be picklable, for a checkpoint to recognise it."""
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Each item's length."""
+
+    def batch(self, indices: np.ndarray) -> Mapping[str, Any]:
+        """Return the arguments of the module's ``loss`` for these items."""
+
+
+@dataclass
+class Batches:
+    """Some items of `data`, in batches that `shuffle` draws anew."""
+
+    data: TrainingData
+    indices: np.ndarray
+    batch_size: int
+    device: torch.device
+
+    def __post_init__(self) -> None:
+        self._groups = self._group(self.data.lengths[self.indices])
+
+    def __len__(self) -> int:
+        return -(-len(self.indices) // self.batch_size)
+
+    def __iter__(self) -> Iterator[tuple[dict[str, Any], Any]]:
+        for group in self._groups:
+            batch = to_tensors(self.data.batch(group), self.device)
+            yield batch, batch.get("y")
+
+    def shuffle(self, rng: np.random.Generator) -> None:
+        """Regroup by jittered length: little padding, and other companions in each epoch."""
+        jitter = np.exp(rng.normal(0, _LENGTH_JITTER, len(self.indices)))
+        groups = self._group(self.data.lengths[self.indices] * jitter)
+        self._groups = [groups[i] for i in rng.permutation(len(groups))]
+
+    def _group(self, keys: np.ndarray) -> list[np.ndarray]:
+        # Even sizes, since a small last batch makes a noisy step.
+        return np.array_split(self.indices[np.argsort(keys, kind="stable")], len(self))
+
+
+def to_tensors(batch: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
+    """Move a batch's arrays to `device`; other values pass through."""
+    return {
+        name: torch.as_tensor(value, device=device)
+        if isinstance(value, np.ndarray | torch.Tensor)
+        else value
+        for name, value in batch.items()
+    }
+
+
+def budget_batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """Yield groups of indices, longest first, whose padded size is at most `budget` or one item."""
+    order = np.argsort(-lengths, kind="stable")
+    start = 0
+    while start < len(order):
+        size = max(1, budget // max(1, int(lengths[order[start]])))
+        yield order[start : start + size]
+        start += size
+
+
+def split_validation(
+    strata: np.ndarray, fraction: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return training and validation indices. Every stratum keeps an item for training."""
+    order = rng.permutation(len(strata))
+    rank = np.empty(len(strata))  # each item's place in its stratum, as a share
+    for stratum in np.unique(strata):
+        members = order[strata[order] == stratum]
+        rank[members] = (np.arange(len(members)) + rng.random()) / len(members)
+        rank[members[-1]] = np.inf
+    n_valid = min(max(1, round(fraction * len(strata))), int(np.isfinite(rank).sum()))
+    by_rank = np.argsort(rank, kind="stable")
+    return np.sort(by_rank[n_valid:]), np.sort(by_rank[:n_valid])

@@ -1,0 +1,56 @@
+"""Devices, precision and seeding, with no change to torch's process-wide state."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+_RANDOM_FUNCTIONS = frozenset(
+    {"rand", "randn", "randint", "randperm", "uniform_", "normal_", "kaiming_uniform_"}
+)
+
+
+def choose_device(name: str | torch.device, *, fall_back: bool = False) -> torch.device:
+    """Resolve the ``device`` parameter. With `fall_back`, one that is absent gives the CPU."""
+    counts = {"cuda": torch.cuda.device_count, "mps": torch.mps.device_count}
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if counts["mps"]() else "cpu"
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"device must be 'auto' or a torch device; got {name!r}.") from error
+    if device.type not in counts or (device.index or 0) < counts[device.type]():
+        return device
+    if fall_back:
+        return torch.device("cpu")
+    raise ValueError(f"device={name!r} is not available on this machine; use device='auto'.")
+
+
+def trains_in_bfloat16(precision: str, device: torch.device) -> bool:
+    """Resolve the ``precision`` parameter."""
+    if precision == "auto":
+        return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return precision == "bf16"
+
+
+def build_seeded(build: Callable[[], nn.Module], seed: int) -> nn.Module:
+    """Build a float32 module on the CPU, with initial weights that depend on `seed` alone."""
+    with torch.device("cpu"), _DrawFrom(torch.Generator().manual_seed(seed)):
+        module = build()
+    return module if torch.get_default_dtype() == torch.float32 else module.float()
+
+
+class _DrawFrom(TorchFunctionMode):
+    """Redirects this thread's random calls; ``fork_rng`` would let other threads interfere."""
+
+    def __init__(self, generator: torch.Generator) -> None:
+        super().__init__()
+        self.generator = generator
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if getattr(func, "__name__", "") in _RANDOM_FUNCTIONS and kwargs.get("generator") is None:
+            kwargs["generator"] = self.generator
+        return func(*args, **kwargs)
