@@ -1,0 +1,317 @@
+"""Short-time Fourier features."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import check_output_size
+from .._inputs.lazy import is_dask_array, map_cases
+from .._inputs.series import Cases, check_values, read_series
+from .._numerics import mel
+from .._numerics.frame_blocks import FrameBlocks, Samples
+from .._numerics.spectrogram import FLOOR_RATIO, Analyser, Framing
+from ._featurizer import SeriesFeaturizer, check_input_features, refuse_frame_output
+from ._stft_inverse import invert_cases
+from ._stft_settings import (
+    bin_width,
+    check_parameters,
+    choose_n_fft,
+    choose_n_mels,
+    make_window,
+    mel_range,
+    statistics,
+    too_large,
+)
+from ._stft_stream import STFTStream
+
+
+class STFTFeaturizer(SeriesFeaturizer):
+    """Spectrograms, mel bands and MFCCs of whole series, as sequences or pooled into a table.
+
+    Frames, padding, hop and mel filters equal librosa's defaults.
+
+    Parameters
+    ----------
+    n_fft : int or "auto", default="auto"
+        Samples in a frame, at most 2**20. "auto" is the power of two nearest to four times the
+        square root of the median training length, from 8 to 2048, and larger if the window or
+        the mel bands need it.
+    hop_length : int, default=None
+        Samples from one frame to the next. None is a quarter of the window.
+    win_length : int, default=None
+        Samples in the window, which is centred in the frame. None is `n_fft`.
+    window : str, tuple or array-like, default="hann"
+        A window as :func:`scipy.signal.get_window` names it, or its values.
+    center : bool, default=True
+        Whether to pad each end with ``n_fft // 2`` zeros, which centres frame t on sample
+        ``t * hop_length``.
+    sample_rate : float, default=None
+        Samples a second. Mel bands and MFCCs need it.
+    n_mels : int, default=None
+        Number of mel bands, at most 4096. None keeps the FFT bins, or with `n_mfcc` takes as many
+        bands as the FFT can fill, up to 128.
+    n_mfcc : int, default=None
+        Number of mel-frequency cepstral coefficients. They need ``scale="log"``.
+    scale : {"log", "power", "magnitude", "complex"}, default="log"
+        "log" is power in decibels. "complex" is for sequences without mel bands.
+    output : {"features", "sequence"}, default="features"
+        A table of statistics over the frames, or the frames themselves.
+    pooling : str or sequence of str, default=("mean", "std")
+        The table's statistics, among "mean", "std", "min" and "max".
+    n_segments : int, default=1
+        Number of equal parts of each case to pool over, which keeps coarse timing.
+    n_threads : int, default=None
+        None takes as many threads as the process's BLAS and OpenMP limits allow.
+    fmin : float, default=0.0
+        Lower edge of the mel bands, in Hz.
+    fmax : float, default=None
+        Upper edge of the mel bands, in Hz. None is half the sample rate.
+
+    Attributes
+    ----------
+    n_fft_ : int
+        Samples in a frame.
+    hop_length_ : int
+        Samples from one frame to the next.
+    window_ : ndarray of shape (n_fft_,)
+        The window, padded to the frame.
+    n_mels_ : int or None
+        Number of mel bands.
+    n_bins_ : int
+        Values for each channel and frame: FFT bins, mel bands or MFCCs.
+    frequencies_ : ndarray of shape (n_fft_ // 2 + 1,) or (n_mels_,)
+        Centre of each FFT bin or mel band: in Hz, or without `sample_rate` in cycles a sample.
+    floor_ : float
+        The power to which lower ones are raised before the logarithm. It lies 120 dB under the
+        quietest training series that is not constant.
+    n_timepoints_ : int or None
+        The length of the training cases, if they share one.
+    n_channels_in_ : int
+        Number of channels.
+    n_features_in_ : int
+        Number of columns. Defined only after a fit on 2D input.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Names of the columns. Defined only after a fit on a DataFrame with text names.
+
+    See Also
+    --------
+    SlidingDFT : A spectrum after every sample.
+
+    Notes
+    -----
+    With window :math:`w`, frame length :math:`N`, hop :math:`H` and padding :math:`P`,
+
+    .. math:: X_{k,t} = \\sum_{n=0}^{N-1} w_n \\, x_{tH + n - P} \\, e^{-2 \\pi i k n / N}.
+
+    Mel filters weigh :math:`|X|^2`, or :math:`|X|` for ``scale="magnitude"``. Decibels are
+    :math:`10 \\log_{10} \\max(p, \\text{floor})`, and MFCCs their orthonormal DCT-II.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktime_ext import STFTFeaturizer
+    >>> X = np.sin(2 * np.pi * np.outer([10, 25], np.arange(400) / 100))
+    >>> stft = STFTFeaturizer(n_fft=20, sample_rate=100, pooling="mean")
+    >>> strongest = stft.fit_transform(X).argmax(axis=1)
+    >>> stft.frequencies_[strongest]
+    array([10., 25.])
+    >>> stft.set_params(output="sequence").fit_transform(X).shape
+    (2, 11, 81)
+    """
+
+    def __init__(
+        self,
+        n_fft: int | str = "auto",
+        hop_length: int | None = None,
+        win_length: int | None = None,
+        window: Any = "hann",
+        center: bool = True,
+        sample_rate: float | None = None,
+        n_mels: int | None = None,
+        n_mfcc: int | None = None,
+        scale: str = "log",
+        output: str = "features",
+        pooling: str | tuple[str, ...] = ("mean", "std"),
+        n_segments: int = 1,
+        n_threads: int | None = None,
+        fmin: float = 0.0,
+        fmax: float | None = None,
+    ) -> None:
+        self.n_fft = n_fft
+        self.hop_length = hop_length
+        self.win_length = win_length
+        self.window = window
+        self.center = center
+        self.sample_rate = sample_rate
+        self.n_mels = n_mels
+        self.n_mfcc = n_mfcc
+        self.scale = scale
+        self.output = output
+        self.pooling = pooling
+        self.n_segments = n_segments
+        self.n_threads = n_threads
+        self.fmin = fmin
+        self.fmax = fmax
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fix the frame length and the floor.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_cases, n_channels, n_timepoints), or list of arrays
+            The series. 2D input has one channel, and a list may hold unequal lengths.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+        """
+        with self._fitting():
+            check_parameters(self)
+            cases = read_series(self, X, reset=True, scan=False)
+            self.n_fft_ = choose_n_fft(self, cases.lengths)
+            self.window_, win_length = make_window(self, self.n_fft_)
+            self.hop_length_ = int(self.hop_length or max(1, win_length // 4))
+            self.n_mels_ = choose_n_mels(self, self.n_fft_)
+            self.frequencies_ = (
+                mel.mel_edges(self.n_mels_, *mel_range(self))[1:-1]
+                if self.n_mels_
+                else np.arange(self.n_fft_ // 2 + 1) * float(self.sample_rate or 1) / self.n_fft_
+            )
+            self.n_bins_ = int(self.n_mfcc or len(self.frequencies_))
+            self.floor_ = self._choose_floor(cases)
+            shortest, longest = cases.lengths.min(), cases.lengths.max()
+            self.n_timepoints_ = int(longest) if shortest == longest else None
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Compute the spectra, and pool them unless ``output="sequence"``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_cases, n_channels, n_timepoints), or list of arrays
+            The series. 2D input has one channel, and a list may hold unequal lengths.
+
+        Returns
+        -------
+        Z : ndarray or list of ndarray
+            A table whose columns run over channels, then segments, statistics and bins. Or
+            sequences of shape (n_cases, n_channels * n_bins, n_frames): a list if `X` was one.
+        """
+        check_is_fitted(self)
+        if is_dask_array(X):
+            return map_cases(self.transform, X)
+        cases = read_series(self, X, reset=False, scan=False)
+        analyser = self._analyser(cases.dtype)
+        blocks = FrameBlocks(cases.data, cases.lengths, analyser, self.n_threads)
+        column_bytes = cases.n_channels * self.n_bins_ * analyser.dtype.itemsize
+        try:
+            if self.output == "sequence":
+                refuse_frame_output(self)
+                counts = analyser.framing.count(cases.lengths)
+                n_frames = counts.sum() if cases.container == "list" else counts.max() * len(cases)
+                check_output_size(int(n_frames) * column_bytes, "Raise hop_length, or pool.")
+                return cases.as_sequences(blocks.sequences())
+            names = statistics(self)
+            n_columns = len(cases) * int(self.n_segments) * len(names)
+            check_output_size(n_columns * column_bytes, "Lower n_segments or n_fft.")
+            return blocks.pooled(names, self.n_segments).reshape(len(cases), -1)
+        except FloatingPointError:
+            pass
+        check_values(cases)
+        raise too_large(cases.dtype)
+
+    def inverse_transform(self, Z: Any, n_timepoints: Any = None) -> Any:
+        """Rebuild series from the sequences of ``scale="complex"``.
+
+        Parameters
+        ----------
+        Z : array-like of shape (n_cases, n_channels * n_bins, n_frames), or list of arrays
+            Complex spectra, which may have been edited.
+        n_timepoints : int or array-like of shape (n_cases,), default=None
+            The lengths, which the frames fix only to within a hop. None is `n_timepoints_` where
+            that gives as many frames, and otherwise the shortest length that does.
+
+        Returns
+        -------
+        X : ndarray or list of ndarray
+            Series of shape (n_cases, n_channels, n_timepoints): a list if `Z` was one, and
+            without the channel axis after a fit on 2D input.
+        """
+        check_is_fitted(self)
+        if self.scale != "complex":
+            raise ValueError(
+                f'inverse_transform needs scale="complex"; scale={self.scale!r} drops the phase.'
+            )
+        X = invert_cases(self, Z, n_timepoints)
+        return X[:, 0] if isinstance(X, np.ndarray) and hasattr(self, "n_features_in_") else X
+
+    def stream(self) -> STFTStream:
+        """Start an online transform of one series.
+
+        Returns
+        -------
+        stream : STFTStream
+            Its ``update(chunk)`` returns the frames that the chunk completes, and ``flush()``
+            those that reach past the end. Together they are the series' ``output="sequence"``.
+        """
+        check_is_fitted(self)
+        return STFTStream(self)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the table's columns, or the sequences' channels.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Only checked against the names seen in `fit`.
+
+        Returns
+        -------
+        feature_names_out : ndarray of str
+            Names such as ``ch0_mean_bin3``, ``ch0_seg1_std_mel7`` or, of sequences, ``ch0_mfcc2``.
+        """
+        check_input_features(self, input_features)
+        kind = "mfcc" if self.n_mfcc else "mel" if self.n_mels_ else "bin"
+        pools = [""]
+        if self.output == "features":
+            segments = [f"seg{i}_" for i in range(self.n_segments)] if self.n_segments > 1 else [""]
+            pools = [f"{segment}{name}_" for segment in segments for name in statistics(self)]
+        channels, bins = range(self.n_channels_in_), range(self.n_bins_)
+        return np.array(
+            [f"ch{c}_{p}{kind}{k}" for c in channels for p in pools for k in bins], object
+        )
+
+    def _framing(self) -> Framing:
+        return Framing(self.n_fft_, self.hop_length_, self.n_fft_ // 2 if self.center else 0)
+
+    def _mel_filters(self, dtype: np.dtype) -> mel.Banded:
+        if not self.n_mels_:
+            return mel.no_matrix(dtype)
+        return mel.mel_filters(self.n_mels_, *mel_range(self), bin_width(self, self.n_fft_), dtype)
+
+    def _analyser(self, dtype: np.dtype) -> Analyser:
+        dct = mel.no_matrix(dtype)
+        if self.n_mfcc:
+            dct = mel.cosine_transform(self.n_bins_, self.n_mels_, dtype)
+        filters = self._mel_filters(dtype)
+        return Analyser(self._framing(), self.window_, self.scale, self.floor_, filters, dct)
+
+    def _choose_floor(self, cases: Cases) -> float:
+        """Return `FLOOR_RATIO` of a bin's power, were the quietest series white noise."""
+        blocks = FrameBlocks(cases.data, cases.lengths, Samples(cases.dtype), self.n_threads)
+        with np.errstate(all="ignore"):
+            offsets, variances = blocks.pooled(("mean", "std"), 1).reshape(-1, 2).T ** 2
+        if not np.isfinite(offsets.max() + variances.max()):
+            check_values(cases)
+            raise too_large(cases.dtype)
+        powers = variances if variances.any() else offsets if offsets.any() else np.ones(1)
+        # A series that has all but died away is silence, not a level to make room for.
+        quietest = powers[powers > 1e-26 * powers.max()].min()
+        gain = self.window_ @ self.window_
+        if self.n_mels_:
+            gain /= bin_width(self, self.n_fft_)  # a filter has unit area in Hz
+        return max(float(FLOOR_RATIO * quietest * gain), 1e-300)
