@@ -11,14 +11,11 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 
+from .._numerics.spectra import DAY, WEEK, YEAR
 from .series import as_array, result_dtype
 from .zones import EPOCH, parse_offset, utc_offsets, zone_name, zone_of_offsets
 
 Kind = Literal["datetime", "duration", "number"]
-
-DAY = 86_400.0
-WEEK = 7 * DAY
-YEAR = 365.2425 * DAY
 
 _NANO = 10**9
 _NAT = np.iinfo(np.int64).min
@@ -166,6 +163,15 @@ def read_period(period: Any, kind: str, what: str = "periods") -> float:
     if not 0 < length < math.inf:
         raise ValueError(f"{what} must be positive and finite; got {period!r}.")
     return float(length)
+
+
+def describe_period(length: float, kind: str) -> str:
+    """Return a length of time as short text that `read_period` reads, such as "12h"."""
+    if kind == "number":
+        return f"{length:.6g}"
+    units = ("Y", "D", "h", "min", "s", "ms", "us")
+    unit = next((unit for unit in units if length >= _UNIT_SECONDS[unit]), "ns")
+    return f"{length / _UNIT_SECONDS[unit]:.5g}{unit}"
 
 
 def _describe(kind: str, zone: str | None) -> str:

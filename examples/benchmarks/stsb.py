@@ -1,0 +1,53 @@
+"""The STS Benchmark (Cer et al. 2017) and embeddings of its sentences.
+
+``stsb/{train,dev,test}.csv`` have the columns sentence1, sentence2 and score. They are the English
+files of https://github.com/PhilipMay/stsb-multi-mt, with that header.
+"""
+
+import csv
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from joblib import Memory
+
+BERT = "google-bert/bert-base-uncased"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def read_pairs(data):
+    """Return the sentences, pair after pair, with each pair's score and split."""
+    sentences, scores, splits = [], [], []
+    for split in ("train", "dev", "test"):
+        with (Path(data) / "stsb" / f"{split}.csv").open(encoding="utf-8", newline="") as file:
+            for row in csv.DictReader(file):
+                sentences += [row["sentence1"], row["sentence2"]]
+                scores.append(float(row["score"]))
+                splits.append(split)
+    return sentences, np.array(scores), np.array(splits)
+
+
+def embed(sentences, model):
+    """Return each sentence's mean over tokens of the first and last layers' average.
+
+    The model is loaded by name, and the result is kept in the temporary folder.
+    """
+    memory = Memory(Path(tempfile.gettempdir()) / "sktime_ext_embeddings", verbose=0)
+    distinct, which = np.unique(sentences, return_inverse=True)
+    return memory.cache(_embed)(distinct.tolist(), model)[which]
+
+
+def _embed(sentences, name):
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
+    by_length = np.argsort([len(tokens) for tokens in tokenizer(sentences)["input_ids"]])
+    embeddings = np.empty((len(sentences), model.config.hidden_size), np.float32)
+    for rows in np.array_split(by_length, 1 + len(sentences) // 64):
+        batch = tokenizer([sentences[row] for row in rows], padding=True, return_tensors="pt")
+        with torch.inference_mode():
+            layers = model(**batch, output_hidden_states=True).hidden_states
+        mask = batch["attention_mask"][..., None]
+        embeddings[rows] = (((layers[1] + layers[-1]) / 2 * mask).sum(1) / mask.sum(1)).numpy()
+    return embeddings

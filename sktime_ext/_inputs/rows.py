@@ -1,0 +1,95 @@
+"""Tables of rows, and series seen as tables with one row a time point."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from .series import Cases, _is_tensor, _list_items, as_array
+
+_TABLE_VALUES = 2**19
+
+
+def holds_series(X: Any) -> bool:
+    """Say whether `X` is a collection of series; a list of equally long vectors is a table."""
+    items = None if _is_tensor(X) else _list_items(X)
+    if items is None or len(items) == 0:
+        return len(getattr(X, "shape", ())) > 2
+    return np.ndim(items[0]) > 1 or (np.ndim(items[0]) == 1 and len(set(map(len, items))) > 1)
+
+
+def read_rows(estimator: BaseEstimator | None, X: Any, *, reset: bool) -> np.ndarray:
+    """Return a 2D array of numbers, in place where possible and not scanned for NaN.
+
+    The estimator's width and column names are recorded (`reset`) or checked.
+    """
+    if _is_tensor(X) or np.ma.isMaskedArray(X):
+        X = as_array(X)
+    elif items := _list_items(X):
+        X = as_array([as_array(item) for item in items] if _is_tensor(items[0]) else items)
+    plain = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiu"
+    rows = as_array(X if plain else check_array(X, ensure_all_finite=False, input_name="X"))
+    if estimator is not None:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return rows
+
+
+def read_weights(sample_weight: Any, n: int) -> np.ndarray | None:
+    """Return one finite, non-negative float64 weight a sample, or None."""
+    if sample_weight is None:
+        return None
+    weights = as_array(sample_weight, "sample_weight").astype(np.float64, copy=False)
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n},).")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("sample_weight must be finite and not negative.")
+    return np.broadcast_to(weights, n)
+
+
+def case_tables(
+    cases: Cases, weights: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Yield tables that cover the cases' time points, with the weight of each row's case."""
+    for group in _groups(cases):
+        repeated = None if weights is None else np.repeat(weights[group], cases.lengths[group])
+        yield _table(cases, group), repeated
+
+
+def map_channels(function: Callable[[np.ndarray], np.ndarray], cases: Cases, X: Any) -> Any:
+    """Apply a function of rows to each time point of `cases`, which were read from `X`."""
+    out: Any = [None] * len(cases) if cases.container == "list" else None
+    for group in _groups(cases):
+        result = function(_table(cases, group)).astype(cases.dtype, copy=False).T
+        lengths = cases.lengths[group]
+        if out is None:
+            out = np.empty((len(cases), len(result), cases.width), cases.dtype)
+        if isinstance(cases.data, np.ndarray):
+            out[group, :, : lengths[0]] = result.reshape(len(result), -1, lengths[0]).swapaxes(0, 1)
+            out[group, :, lengths[0] :] = np.nan
+            continue
+        for index, case in enumerate(np.split(result, lengths.cumsum()[:-1], 1), group.start):
+            if cases.container == "list":
+                out[index] = case.copy()
+            else:
+                out[index, :, : case.shape[1]], out[index, :, case.shape[1] :] = case, np.nan
+    if cases.container == "list" and isinstance(X, list | tuple) and np.ndim(X[0]) == 1:
+        return [case[0] for case in out]
+    return out[:, 0] if cases.container == "table" else out
+
+
+def _groups(cases: Cases) -> Iterator[slice]:
+    """Yield runs of short cases that are worth copying into one table, and long cases alone."""
+    sizes = cases.lengths * cases.n_channels
+    labels = sizes.cumsum() // _TABLE_VALUES
+    starts = np.flatnonzero(np.r_[True, (np.diff(labels) > 0) | (sizes[:-1] > _TABLE_VALUES)])
+    return map(slice, starts.tolist(), [*starts[1:].tolist(), len(cases)])
+
+
+def _table(cases: Cases, group: slice) -> np.ndarray:
+    data = cases.data[group]
+    if isinstance(data, np.ndarray):
+        return data.swapaxes(0, 1).reshape(cases.n_channels, -1).T
+    return data[0].T if len(data) == 1 else np.concatenate(data, axis=1).T

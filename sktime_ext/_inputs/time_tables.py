@@ -1,0 +1,90 @@
+"""Tables whose columns are times, and the targets that their periods are learned from."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from .series import _is_tensor, as_array
+from .timestamps import Times, _is_missing, read_times
+
+_MOST_CLASSES = 12
+_MOST_SERIES = 8
+
+
+def read_time_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> dict[str, Times]:
+    """Return each column under its name for errors; record or check the width and the names."""
+    names: Any = None
+    if nw.dependencies.is_pandas_dataframe(X):
+        columns, names = [column for _, column in X.items()], X
+    elif nw.dependencies.is_into_dataframe(X):
+        columns = [column.to_native() for column in nw.from_native(X).iter_columns()]
+        names = X
+    elif nw.dependencies.is_into_series(X) or nw.dependencies.is_pandas_index(X):
+        name = getattr(X, "name", None)
+        columns, names = [X], X[:0].to_frame() if name and isinstance(name, str) else None
+    else:
+        columns = list(_as_table(X).T)
+    if not columns or len(columns[0]) == 0:
+        raise ValueError("X has no rows or no columns; at least one of each is required.")
+    names = np.empty((0, len(columns))) if names is None else names
+    validate_data(estimator, names, reset=reset, skip_check_array=True)
+    labels = getattr(estimator, "feature_names_in_", range(len(columns)))
+    whats = [f"Column {label!r} of X" for label in labels]
+    return {what: read_times(column, what) for what, column in zip(whats, columns, strict=True)}
+
+
+def _as_table(X: Any) -> np.ndarray:
+    if isinstance(X, list | tuple):
+        X = np.array(X, object)  # as they are, for `read_times` to judge
+    elif _is_tensor(X):
+        X = as_array(X)
+    elif not issparse(X):
+        X = X if np.ma.isMaskedArray(X) else np.asarray(X)
+    if X.ndim == 1 and X.dtype.kind in "MmOUST":
+        some = read_times(X, "X") if X.dtype == object else None
+        if some is None or some.kind != "number" or some.missing.all():
+            return X[:, None]
+    if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size):
+        check_array(X, dtype=None, ensure_all_finite=False, input_name="X")  # for its errors
+    return X
+
+
+def read_targets(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return y as a few centred series, (n_series, n_known), and the mask of rows where known.
+
+    Classes become indicators. Whole numbers count as classes if there are few of them.
+    """
+    y = as_array(y) if _is_tensor(y) else y.toarray() if issparse(y) else np.asarray(y)
+    if y.ndim not in (1, 2) or len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has shape {y.shape}.")
+    columns = y.reshape(n_rows, -1).T
+    if y.dtype == object:
+        known = ~np.vectorize(_is_missing, otypes=[bool])(columns).any(axis=0)
+    else:
+        known = (columns == columns).all(axis=0)
+    if not known.any():
+        raise ValueError("y has no value that is not missing.")
+    series = np.vstack([_as_series(column[known]) for column in columns])
+    if len(series) > _MOST_SERIES:
+        series = np.linalg.eigh(series @ series.T)[1][:, -_MOST_SERIES:].T @ series
+    return series, known
+
+
+def _as_series(column: np.ndarray) -> np.ndarray:
+    """Return one output as rows whose variances sum to 1, or to 0 if it is constant."""
+    is_text = column.dtype.kind in "USTO" and isinstance(column[0], str | bytes)
+    values = column.astype(str if is_text else np.float64)
+    if not is_text and np.isinf(values).any():
+        raise ValueError("y contains infinity.")
+    classes, counts = np.unique(values, return_counts=True)
+    if is_text or (2 < len(classes) <= _MOST_CLASSES and (classes % 1 == 0).all()):
+        rows = (values == classes[np.argsort(-counts)[: 2 * _MOST_CLASSES], None]).astype(float)
+    else:
+        rows = (values - classes[0])[None] / (np.ptp(classes) or 1)
+    rows -= rows.mean(axis=1, keepdims=True)
+    return rows / (np.sqrt(rows.var(axis=1).sum()) or 1)

@@ -1,0 +1,345 @@
+"""ZCA, PCA and Cholesky whitening of tables and of the channels of series."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import Estimator, check_choice, check_count, check_output_size
+from .._inputs.lazy import is_dask_array, map_cases, reduce_cases, stand_in
+from .._inputs.rows import case_tables, holds_series, map_channels, read_rows, read_weights
+from .._inputs.series import Cases, read_series, result_dtype
+from .._numerics.moments import MAX_DENSE_COLUMNS, Moments, measure, merge
+from .._numerics.row_blocks import affine
+from .._numerics.whitening import Whitening, solve
+from ._featurizer import check_input_features, refuse_frame_output
+
+METHODS = ("zca", "pca", "cholesky", "zca-cor", "pca-cor")
+
+
+class ZCAWhitener(TransformerMixin, Estimator):
+    """Decorrelate columns, or the channels of series, and give each unit variance.
+
+    A 2D array, a DataFrame or a list of equally long vectors is a table of rows. A 3D array or a
+    list of ``(n_channels, n_timepoints)`` arrays is whitened across channels, each time point
+    being a row. A Dask array is fitted on its workers and transformed lazily.
+
+    Parameters
+    ----------
+    method : {"zca", "pca", "cholesky", "zca-cor", "pca-cor"}, default="zca"
+        Which of the whitening matrices to use. "zca" stays closest to the input, "pca" sorts
+        directions by variance, and "cholesky" is triangular. The "-cor" methods standardise the
+        columns first, so that the result does not depend on their units.
+    n_components : int, float or None, default=None
+        Keep only the leading directions: this many, or the fewest that hold this share of the
+        variance. The PCA methods then return that many columns; the others keep the input's.
+    shrinkage : float, "auto" or None, default=None
+        The share in [0, 1] by which the covariance is drawn toward a multiple of the identity.
+        "auto" is the estimate of Ledoit and Wolf.
+    n_threads : int or None, default=None
+        Threads that share the blocks of rows. None follows the process's BLAS and OpenMP limits.
+        A matrix product always runs on as many as BLAS allows.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        The mean of the training rows.
+    whitening_ : ndarray of shape (n_outputs, n_features)
+        The matrix W: `transform` gives ``(X - mean_) @ whitening_.T``. With wide data it is
+        formed from low-rank factors each time it is read.
+    explained_variance_ : ndarray of shape (n_components_,)
+        The variance along each kept direction, after standardising and shrinkage.
+    n_components_ : int
+        The number of directions kept. Null directions are not counted.
+    shrinkage_ : float
+        The shrinkage used.
+    n_samples_seen_ : float
+        The number of rows seen, or the sum of their weights.
+    n_features_in_ : int
+        The number of columns, after a fit on a table.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if the table had names that are all strings.
+    n_channels_in_ : int
+        The number of channels, after a fit on series.
+
+    See Also
+    --------
+    sklearn.decomposition.PCA : Principal components, optionally whitened.
+
+    Notes
+    -----
+    With covariance :math:`\\Sigma = U \\Lambda U^T` (divisor n - 1), the output is
+    :math:`W (x - \\mu)`, where :math:`W = U \\Lambda^{-1/2} U^T` for "zca",
+    :math:`W = \\Lambda^{-1/2} U^T` for "pca", and :math:`W = L^T` with
+    :math:`L L^T = \\Sigma^{-1}` for "cholesky" (Kessy, Lewin and Strimmer 2018). A direction whose
+    variance is no more than rounding error maps to zero.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktime_ext import ZCAWhitener
+    >>> X = np.random.default_rng(0).normal(size=(500, 2)) @ [[2.0, 1.0], [0.0, 0.1]] + 1e6
+    >>> Z = ZCAWhitener().fit_transform(X)
+    >>> np.allclose(np.cov(Z.T), np.eye(2))
+    True
+    """
+
+    def __init__(
+        self,
+        method: str = "zca",
+        n_components: int | float | None = None,
+        shrinkage: float | str | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.method = method
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.n_threads = n_threads
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the mean and the whitening matrix, in one pass and with no copy of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), series, or Dask array
+            The training data.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row or case counts. The sum must exceed 1.
+
+        Returns
+        -------
+        self : object
+            The fitted whitener.
+        """
+        with self._fitting():
+            self._update(X, sample_weight)
+            self._check_enough_seen()
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add more data, with the same result as one `fit` on all of it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), series, or Dask array
+            More training data.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row or case counts.
+
+        Returns
+        -------
+        self : object
+            The fitted whitener.
+        """
+        with self._fitting(resume=True):
+            self._update(X, sample_weight)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Whiten X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), series, or Dask array
+            Data of the kind seen at fit.
+
+        Returns
+        -------
+        Z : ndarray, list or Dask array
+            The whitened data: float32 for float32 input, and otherwise float64.
+        """
+        self._check_enough_seen()
+        if is_dask_array(X):
+            return map_cases(self.transform, X)
+        data = self._read(X, reset=False)
+        if not isinstance(data, Cases):
+            return self._whiten(data)
+        refuse_frame_output(self)
+        return map_channels(self._whiten, data, X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Map whitened data back. What lay along dropped directions does not return.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_outputs), series, or Dask array
+            Whitened data.
+
+        Returns
+        -------
+        X_original : ndarray, list or Dask array
+            The data in the original space.
+        """
+        self._check_enough_seen()
+        if is_dask_array(X):
+            return map_cases(self.inverse_transform, X)
+        if hasattr(self, "n_channels_in_"):
+            return map_channels(self._colour, read_series(clone(self), X, reset=True), X)
+        return self._colour(read_rows(None, X, reset=False))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the output's column names: the input's, except under the PCA methods.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The input's column names, if not those seen at fit.
+
+        Returns
+        -------
+        feature_names_out : ndarray of str objects
+            One name a column.
+        """
+        self._check_enough_seen()
+        check_input_features(self, input_features)
+        if self.method.startswith("pca"):
+            return np.array([f"zcawhitener{k}" for k in range(self._n_outputs_)], object)
+        if input_features is None:
+            input_features = [f"x{k}" for k in range(self._n_outputs_)]
+        return np.array(getattr(self, "feature_names_in_", input_features), object)
+
+    @property
+    def whitening_(self) -> np.ndarray:
+        """The whitening matrix, of shape (n_outputs, n_features)."""
+        check_is_fitted(self, "n_components_")
+        if self._factors_ is None:
+            return self._matrices_[0].T
+        d = len(self.mean_)
+        if self._n_outputs_ * d > MAX_DENSE_COLUMNS**2:
+            raise AttributeError(
+                f"whitening_ would be {self._n_outputs_:,} x {d:,}; it is kept in factors. "
+                "Apply it with transform."
+            )
+        return Whitening(**self._factors_).matrix().T
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _check_parameters(self) -> None:
+        check_choice(self.method, "method", METHODS)
+        check_count(self.n_threads, "n_threads", or_=(None,))
+        if isinstance(self.n_components, Real) and not isinstance(self.n_components, Integral):
+            if not 0 < self.n_components <= 1:
+                raise ValueError(f"n_components={self.n_components} is not a share in (0, 1].")
+        else:
+            check_count(self.n_components, "n_components", or_=(None,))
+        share = self.shrinkage
+        if share not in (None, "auto") and not (isinstance(share, Real) and 0 <= share <= 1):
+            raise ValueError(f"shrinkage must be a share in [0, 1], 'auto' or None; got {share!r}.")
+
+    def _check_enough_seen(self) -> None:
+        check_is_fitted(self, "n_samples_seen_")
+        if self.n_samples_seen_ <= 1 + 1e-6:  # weights scaled to sum to 1 may round upward
+            raise ValueError(
+                "A covariance needs more than 1 sample. sample_weight counts repeats, so it must "
+                f"sum to more than 1 and cannot be all zero; got {self.n_samples_seen_:g}."
+            )
+
+    def _read(self, X: Any, *, reset: bool) -> np.ndarray | Cases:
+        series = holds_series(X)
+        if hasattr(self, "n_channels_in_") or (series and reset):
+            return read_series(self, X, reset=reset)
+        if series:
+            raise ValueError(
+                f"X holds series, but ZCAWhitener was fitted on a table of {self.n_features_in_} "
+                "columns. Pass a 2D table, or fit on series."
+            )
+        return read_rows(self, X, reset=reset)
+
+    def _n_squares(self, d: int) -> int:
+        return 0 if self.shrinkage != "auto" else d if self.method.endswith("-cor") else 1
+
+    def _measure(self, data: np.ndarray | Cases, sample_weight: Any) -> Moments | None:
+        weights = read_weights(sample_weight, len(data))
+        total = None
+        for X, some in case_tables(data, weights) if isinstance(data, Cases) else [(data, weights)]:
+            moments = measure(X, some, self._n_squares(X.shape[1]), self.n_threads)
+            if moments is None or not np.isfinite(moments.mean).all():
+                assert_all_finite(X, input_name="X")
+            total = merge(total, moments)
+        return total
+
+    def _measure_block(self, block: np.ndarray, sample_weight: Any) -> Moments | None:
+        return self._measure(clone(self)._read(block, reset=True), sample_weight)
+
+    def _update(self, X: Any, sample_weight: Any) -> None:
+        self._check_parameters()
+        first = not hasattr(self, "n_samples_seen_")
+        lazy = is_dask_array(X)
+        data = self._read(stand_in(X) if lazy else X, reset=first)
+        d = data.n_channels if isinstance(data, Cases) else data.shape[1]
+        if isinstance(self.n_components, Integral) and self.n_components > d:
+            raise ValueError(f"n_components={self.n_components}, but X has only {d} feature(s).")
+        seen = Moments(**self._moments_) if hasattr(self, "_moments_") else None
+        if seen is not None and seen.n_squares != self._n_squares(d):
+            raise ValueError("shrinkage='auto' must be set, with its method, from the first call.")
+        if lazy:
+            new = reduce_cases(clone(self)._measure_block, merge, X, sample_weight)
+        else:
+            new = self._measure(data, sample_weight)
+        moments = merge(seen, new)
+        self.n_samples_seen_ = moments.weight if moments else 0.0
+        if moments is None:
+            return
+        self._moments_: dict[str, Any] = moments._asdict()
+        self.mean_ = moments.mean
+        if moments.weight <= 1:
+            return
+        factors, self.shrinkage_ = solve(
+            moments, self.method, self.n_components, self.shrinkage or 0.0
+        )
+        self.explained_variance_ = factors.variances
+        self.n_components_ = len(factors.variances)
+        self._n_outputs_ = factors.n_outputs
+        wide = moments.rows is not None
+        self._factors_ = factors._asdict() if wide else None
+        self._matrices_ = (
+            [] if wide else [factors.matrix(), factors.colour(np.eye(factors.n_outputs))]
+        )
+
+    def _whiten(self, X: np.ndarray) -> np.ndarray:
+        dtype = result_dtype(X.dtype)
+        if self._factors_ is not None:
+            whiten = Whitening(**self._factors_).whiten
+            return _by_blocks(lambda rows: whiten(rows - self.mean_), X, self._n_outputs_)
+        Z = affine(X, self._matrices_[0], self.mean_, dtype, self.n_threads)
+        if not np.isfinite(Z[:, 0]).all():  # NaN or infinity anywhere in a row reaches all of it
+            assert_all_finite(X, input_name="X")
+        return Z
+
+    def _colour(self, Z: np.ndarray) -> np.ndarray:
+        if Z.shape[1] != self._n_outputs_:
+            raise ValueError(
+                f"X has {Z.shape[1]} features or channels, but the whitened data has "
+                f"{self._n_outputs_}."
+            )
+        dtype, d = result_dtype(Z.dtype), len(self.mean_)
+        check_output_size(len(Z) * d * dtype.itemsize, "Invert fewer rows at a time.")
+        if self._factors_ is not None:
+            colour = Whitening(**self._factors_).colour
+            return _by_blocks(lambda rows: colour(rows) + self.mean_, Z, d)
+        assert_all_finite(Z, input_name="X")
+        X = Z @ self._matrices_[1].astype(dtype, copy=False)
+        X += self.mean_.astype(dtype)
+        return X
+
+
+def _by_blocks(function: Callable[..., np.ndarray], X: np.ndarray, width: int) -> np.ndarray:
+    """Apply a float64 function to a few wide rows at a time."""
+    assert_all_finite(X, input_name="X")
+    out = np.empty((len(X), width), result_dtype(X.dtype))
+    step = max(32, 2**21 // max(width, X.shape[1]))
+    for start in range(0, len(X), step):
+        out[start : start + step] = function(X[start : start + step])
+    return out
