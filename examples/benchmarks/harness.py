@@ -30,12 +30,13 @@ def timed(function):
 
 
 def best_times(functions, repeats=5):
-    """Return each function's least seconds over `repeats` rounds, taking turns after a warm-up."""
-    times = {name: [] for name in functions}
-    for _ in range(repeats + 1):
-        for name, function in functions.items():
-            times[name].append(timed(function)[1])
-    return {name: min(seconds[1:]) for name, seconds in times.items()}
+    """Return each function's least seconds over `repeats` calls, after a warm-up."""
+    times = {}
+    for name, function in functions.items():
+        time.sleep(0.15)  # until the threads that BLAS or OpenMP left spinning are asleep
+        function()
+        times[name] = min(timed(function)[1] for _ in range(repeats))
+    return times
 
 
 def compare(title, functions, repeats=5):

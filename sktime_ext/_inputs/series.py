@@ -134,6 +134,12 @@ def _list_items(X: Any) -> Sequence[Any] | None:
 
 
 def _read_table(estimator: BaseEstimator, X: Any, reset: bool) -> np.ndarray:
+    plain = type(X) is np.ndarray and X.size and X.dtype.kind in "fiu"
+    width = (
+        None if hasattr(estimator, "feature_names_in_") else vars(estimator).get("n_features_in_")
+    )
+    if plain and not reset and X.shape[1:] == (width,):
+        return X  # validate_data has nothing to refuse, and costs more than a small transform
     if frames.is_pandas_dataframe(X) and X.index.nlevels > 1:
         raise ValueError(
             "X has a MultiIndex, so a row could be a case or a time point. If each row is a whole "
