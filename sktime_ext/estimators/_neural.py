@@ -1,6 +1,7 @@
 """The shared parameters, training call and saved state of the neural estimators."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import deepcopy
 from numbers import Real
 from os import PathLike
@@ -39,7 +40,7 @@ class NeuralEstimator(Estimator, ABC):
     n_heads: int
     dropout: float
     max_epochs: int | str
-    batch_size: int
+    batch_size: int | str
     lr: float
     weight_decay: float
     early_stopping: bool
@@ -70,7 +71,7 @@ class NeuralEstimator(Estimator, ABC):
                 f"d_model must be a multiple of n_heads; got {self.d_model} and {self.n_heads}."
             )
         check_count(self.max_epochs, "max_epochs", or_=["auto"])
-        check_count(self.batch_size, "batch_size")
+        check_count(self.batch_size, "batch_size", or_=["auto"])
         for name, most, ends in [
             ("dropout", 1, "left"),
             ("lr", np.inf, "neither"),
@@ -95,13 +96,14 @@ class NeuralEstimator(Estimator, ABC):
         patience: float = 0.25,
         strata: np.ndarray | None = None,
         batch_size: int | None = None,
+        prepare: Callable[[Any], None] | None = None,
     ) -> None:
         """Fit `module_` to `data`, and extend `history_`.
 
         ``max_epochs="auto"`` runs about `auto_steps` steps, in whole epochs. `averaging` is the
         span of the running mean of the weights, and `patience` the wait for a better validation
         loss, both as shares of the run. The validation items are spread over `strata`.
-        `batch_size` overrides the parameter.
+        `batch_size` overrides the parameter, and `prepare` may change the module before it trains.
         """
         device = choose_device(self.device)
         checkpoint = self._find_checkpoint(data)
@@ -130,6 +132,8 @@ class NeuralEstimator(Estimator, ABC):
         with bar, torch.inference_mode(False), torch.enable_grad():
             warm = hasattr(self, "module_")
             module = deepcopy(self.module_) if warm else build_seeded(self._build_module, seed)
+            if prepare:
+                prepare(module)
             settings = {"lr": float(self.lr), "max_epochs": n_epochs, "device": device}
             net = Net(module, plan, callbacks=callbacks, **settings).prepare(train, valid)
             if saved:

@@ -1,0 +1,213 @@
+"""Conformer estimators for whole series."""
+
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from ._conformer_base import BaseConformer
+
+_TEMPERATURE = 1.0
+
+
+class ConformerClassifier(ClassifierMixin, BaseConformer):
+    """Classify series with a Conformer."""
+
+    def __init__(
+        self,
+        *,
+        d_model: int = 64,
+        n_layers: int = 2,
+        n_heads: int = 4,
+        kernel_size: int = 15,
+        subsampling: int | str = "auto",
+        pooling: str = "attentive",
+        dropout: float = 0.1,
+        augment: bool | str = "auto",
+        class_weight: dict[Any, float] | str | None = None,
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        lr: float = 3e-3,
+        weight_decay: float = 0.1,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        callbacks: list[Any] | None = None,
+        warm_start: bool = False,
+        checkpoint: str | PathLike[str] | None = None,
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int | str = "auto",
+    ) -> None:
+        super().__init__(
+            d_model=d_model,
+            n_layers=n_layers,
+            n_heads=n_heads,
+            kernel_size=kernel_size,
+            subsampling=subsampling,
+            pooling=pooling,
+            dropout=dropout,
+            augment=augment,
+            max_epochs=max_epochs,
+            batch_size=batch_size,
+            lr=lr,
+            weight_decay=weight_decay,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            callbacks=callbacks,
+            warm_start=warm_start,
+            checkpoint=checkpoint,
+            device=device,
+            precision=precision,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            ``(n_cases, n_channels, n_timepoints)``, ``(n_cases, n_timepoints)``, or a list of
+            cases of any lengths.
+        y : array-like of shape (n_cases,)
+            Labels of any one type.
+        sample_weight : array-like of shape (n_cases,), optional
+            Weights of the cases in the loss. A weight of 0 leaves the case out.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        with self._fitting(resume=self._warm):
+            y = column_or_1d(_read_targets(self, y, dtype=None), warn=True)
+            check_classification_targets(y)
+            cases, y, weight = self._read_training(X, y, sample_weight)
+            classes, codes = np.unique(y, return_inverse=True)
+            weight = weight * self._class_weights(classes, codes, weight)[codes]
+            new_head = not (self._warm and set(classes) <= set(self.classes_))
+            if new_head:
+                self.classes_ = classes
+            if len(self.classes_) < 2:
+                raise ValueError(f"y has only one class, {classes[0]}; it takes two to classify.")
+            codes = np.searchsorted(self.classes_, classes)[codes]
+            self._fit(cases, codes, weight, len(self.classes_), new_head)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each class's probability.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_cases, n_classes)
+            In float32, in the order of `classes_`.
+        """
+        return softmax(self._apply("forward", self._read_fitted(X)) / _TEMPERATURE, axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each case's likeliest label.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_cases,)
+            Labels from `classes_`.
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _class_weights(
+        self, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray
+    ) -> np.ndarray:
+        if self.class_weight == "balanced":
+            return 1 / np.bincount(codes, weight)
+        by_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        if not (np.isfinite(by_class).all() and by_class.min() >= 0 and by_class.any()):
+            raise ValueError(
+                f"class_weight must be finite, not negative and not all zero; got {by_class}."
+            )
+        return by_class
+
+
+class ConformerRegressor(RegressorMixin, BaseConformer):
+    """Predict one or many numbers from each series with a Conformer."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            ``(n_cases, n_channels, n_timepoints)``, ``(n_cases, n_timepoints)``, or a list of
+            cases of any lengths.
+        y : array-like of shape (n_cases,) or (n_cases, n_targets)
+            Targets, in any units.
+        sample_weight : array-like of shape (n_cases,), optional
+            Weights of the cases in the loss. A weight of 0 leaves the case out.
+
+        Returns
+        -------
+        self
+            The fitted regressor.
+        """
+        with self._fitting(resume=self._warm):
+            y = _read_targets(self, y, dtype=np.float64)
+            cases, y, weight = self._read_training(X, y, sample_weight)
+            new_head = not (self._warm and self.target_mean_.shape == y.shape[1:])
+            if new_head:
+                self.target_mean_ = np.asarray(y.mean(axis=0))
+            if new_head or not self.target_scale_.all():
+                self.target_scale_ = np.asarray((y - y[0]).std(axis=0))
+            y = (y - self.target_mean_) / np.where(self.target_scale_ > 0, self.target_scale_, 1)
+            y = y.reshape(len(y), -1).astype(np.float32)
+            self._fit(cases, y, weight, y.shape[1], new_head)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted targets, in the units that `fit` saw.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_cases,) or (n_cases, n_targets)
+            In float64, shaped as `y` was.
+        """
+        cases = self._read_fitted(X)
+        outputs = self._apply("forward", cases, double=cases.dtype == np.float64)
+        outputs = outputs.astype(np.float64).reshape(-1, *self.target_mean_.shape)
+        return outputs * self.target_scale_ + self.target_mean_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+def _read_targets(estimator: BaseConformer, y: Any, dtype: type | None) -> np.ndarray:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")

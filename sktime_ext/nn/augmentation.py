@@ -1,0 +1,119 @@
+"""Random distortions of series, whose strength can follow the training error."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .dropout import Stochastic
+
+# Standard deviations at full strength: of log speeds and gains, of shares of a case's length,
+# and otherwise in units of the standardised channels.
+SPREAD = {
+    "speed": 0.3,
+    "fine_speed": 0.2,
+    "ends": 0.05,
+    "gain": 0.15,
+    "envelope": 0.15,
+    "drift": 0.1,
+    "mixing": 0.2,
+    "bands": 0.06,
+    "level": 1.0,
+    "mask": 0.0,
+}
+_MAX_MIXED_CHANNELS = 16
+_STEERING_RATE = 0.01
+
+
+class Augmentation(Stochastic):
+    """Warps time, and changes gains and levels, of standardised series in training.
+
+    Parameters
+    ----------
+    n_channels : int
+        Width of the input.
+    n_levels : int
+        Number of rows of `levels`.
+    ordered : bool, default=False
+        Whether neighbouring channels are neighbouring bands, whose axis may be stretched.
+
+    Attributes
+    ----------
+    strength : Tensor of shape ()
+        From 0, no change, to 1.
+    levels : Tensor of shape (n_levels, n_channels)
+        Harmless offsets of the channels; each case gets a random combination of them.
+    """
+
+    strength: Tensor
+    levels: Tensor
+
+    def __init__(self, n_channels: int, n_levels: int, ordered: bool = False) -> None:
+        super().__init__()
+        self.ordered = ordered
+        self.register_buffer("strength", torch.tensor(0.5))
+        self.register_buffer("levels", torch.zeros(n_levels, n_channels))
+
+    @torch.no_grad()
+    def steer(self, error: Tensor, target: float) -> None:
+        """Grow weaker while the training `error` is above `target`, and stronger while below.
+
+        A distortion that erases the label leaves an error that no training removes.
+        """
+        self.strength.add_((1 - error / target).clamp(min=-2), alpha=_STEERING_RATE).clamp_(0, 1)
+
+    @torch.no_grad()
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        """Distort ``(n_cases, n_timepoints, n_channels)``; what follows `lengths` is undefined."""
+        n_cases, n_timepoints, n_channels = x.shape
+        # Some cases are barely changed, so the true ones stay the likeliest.
+        size = 2 * self.strength * x.new_empty(n_cases, 1, 1).uniform_(generator=self.generator)
+
+        def noise(name: str, *shape: int) -> Tensor:
+            draws = x.new_empty(n_cases, *shape).normal_(0, SPREAD[name], generator=self.generator)
+            return draws * size
+
+        last = (lengths - 1)[:, None]
+        steps = torch.arange(n_timepoints, device=x.device)
+        time = (steps / last.clamp(min=1)).clamp_(max=1)
+        log_speed = _smooth(noise("speed", 1, 5), 12) + noise("fine_speed", 1, 12)
+        warp = F.pad(log_speed.softmax(2).cumsum(2), (1, 0)).mT
+        start, end = noise("ends", 2, 1).split(1, 1)
+        warp = start + warp * (1 + end - start)
+        x = _read_at(x, _curve(warp, time)[..., 0].clamp_(0, 1) * last)
+        if self.ordered:
+            bands = torch.arange(n_channels, device=x.device) * (1 + noise("bands", 1, 1)[:, 0])
+            x = _read_at(x.mT, bands.clamp_(0, n_channels - 1)).mT
+
+        mean = ((steps <= last).to(x) / lengths[:, None])[:, None] @ x
+        x = x - mean
+        if 1 < n_channels <= _MAX_MIXED_CHANNELS:
+            x = x + x @ noise("mixing", n_channels, n_channels) / n_channels**0.5
+        n_curves = 1 if self.ordered else n_channels
+        log_gain = noise("gain", 1, 1) + noise("envelope", 5, n_curves)
+        level = mean + noise("level", 1, len(self.levels)) @ self.levels
+        offset = level + noise("drift", 4, n_curves)
+        if SPREAD["mask"]:
+            centre = x.new_empty(n_cases, 1).uniform_(generator=self.generator)
+            x = x * ((time - centre).abs() >= noise("mask", 1, 1)[:, 0].abs())[..., None]
+        return torch.addcmul(_curve(offset, time), x, _curve(log_gain.exp(), time))
+
+
+def _smooth(knots: Tensor, size: int) -> Tensor:
+    return F.interpolate(knots, size, mode="linear", align_corners=True)
+
+
+def _curve(knots: Tensor, time: Tensor) -> Tensor:
+    """Return at `time` in [0, 1] the broken line through evenly spaced `knots`."""
+    return _read_at(knots, time * (knots.shape[1] - 1))
+
+
+def _read_at(x: Tensor, positions: Tensor) -> Tensor:
+    """Interpolate ``(n_cases, n_rows, width)`` at fractional rows ``(n_cases, n_positions)``."""
+    n_cases, n_rows, width = x.shape
+    first = torch.arange(0, n_cases * n_rows, n_rows, device=x.device)[:, None]
+    rows = x.reshape(-1, width)
+    below, above = (
+        rows.index_select(0, (first + index.long()).flatten()).view(n_cases, -1, width)
+        for index in (positions, positions.ceil())
+    )
+    return below.lerp_(above, positions.frac()[..., None].to(x))
