@@ -1,7 +1,8 @@
 """The real FFT of several frames at once, a frame in each SIMD lane.
 
-Complex number k of a work array is its vectors 2k and 2k + 1. A real frame of n samples is thus
-already the n/2 complex numbers x[2j] + i x[2j + 1], whose FFT `_untangle` turns into the frame's.
+Complex number k of a work array is its vectors 2k and 2k + 1. A real frame of even length n is
+thus already n/2 complex numbers x[2j] + i x[2j + 1], whose FFT `_untangle` turns into the frame's.
+A frame of odd length is given imaginary parts of 0.
 """
 
 from functools import lru_cache, partial
@@ -14,10 +15,10 @@ from .lanes import full, load, store
 
 # Past these, the work no longer fits the cache, or a butterfly's quadratic cost tells.
 _MAX_SIZE = 2**14
-_RADICES = (13, 11, 7, 5, 3, 4, 2)
+_RADICES = (*range(3, 512, 2), 4, 2)
 
 # For functions that only kernels call: without wrappers and reference counts they compile faster.
-inner = partial(
+inner: Any = partial(
     njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
 )
 
@@ -25,22 +26,23 @@ inner = partial(
 class Plan(NamedTuple):
     """The tables for one size. `order` is empty where `rfft` does not serve that size."""
 
-    radices: np.ndarray  # one a pass; their product is n/2
-    order: np.ndarray  # (n/2,), where the passes leave each frequency
+    radices: np.ndarray  # one a pass; their product is the complex length
+    order: np.ndarray  # where the passes leave each frequency
     roots: np.ndarray  # (n, 2), the real and imaginary parts of exp(-2 pi i k / n)
 
 
 @lru_cache(maxsize=32)
 def make_plan(n_fft: int, dtype: np.dtype) -> Plan:
     """Return the plan for frames of `n_fft` samples."""
-    radices, rest = [], n_fft // 2
+    size = n_fft if n_fft % 2 else n_fft // 2
+    radices, rest = [], size
     for radix in _RADICES:
         while rest > 1 and rest % radix == 0:
             radices.append(radix)
             rest //= radix
-    if n_fft % 2 or rest != 1 or n_fft > _MAX_SIZE:
+    if rest != 1 or n_fft > _MAX_SIZE:
         return Plan(np.empty(0, np.intp), np.empty(0, np.intp), np.empty((0, 2), dtype))
-    order = np.arange(n_fft // 2).reshape(radices).T.flatten()
+    order = np.arange(size).reshape(radices).T.flatten()
     angles = -2 * np.pi * np.arange(n_fft) / n_fft
     roots = np.column_stack([np.cos(angles), np.sin(angles)]).astype(dtype)
     return Plan(np.array(radices, np.intp), order, roots)
@@ -50,7 +52,11 @@ def make_plan(n_fft: int, dtype: np.dtype) -> Plan:
 def rfft(work: np.ndarray, out: np.ndarray, plan: Plan) -> None:
     """Write the n/2 + 1 bins of the frames in `work` to `out`. `work` is overwritten."""
     size = len(plan.order)
-    span, step = size, 2
+    is_odd = size == len(plan.roots)
+    if is_odd:
+        for j in range(size - 1, -1, -1):
+            _put(work, j, load(work, j), full(work, 0))
+    span, step = size, 1 if is_odd else 2
     for radix in plan.radices:  # decimation in frequency, in place
         gap = span // radix
         if radix == 4:
@@ -60,7 +66,11 @@ def rfft(work: np.ndarray, out: np.ndarray, plan: Plan) -> None:
         else:
             _pass_odd(work, size, gap, plan.roots, step, radix, out)
         span, step = gap, step * radix
-    _untangle(work, out, plan.order, plan.roots)
+    if is_odd:
+        for k in range(size // 2 + 1):
+            _put(out, k, *_get(work, plan.order[k]))
+    else:
+        _untangle(work, out, plan.order, plan.roots)
 
 
 @inner(forceinline=True)

@@ -92,7 +92,8 @@ class FrameBlocks:
                 ]
 
         groups, pieces = self._cut(1)
-        map_blocks(fill, [*groups, *pieces], self._n_threads)
+        blocks: list[slice | _Piece] = [*groups, *pieces]
+        map_blocks(fill, blocks, self._n_threads)
         height = self._n_channels * n_bins
         if isinstance(self._data, np.ndarray):
             return out.reshape(len(self._data), height, -1)

@@ -12,19 +12,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    models,
-    register_jitable,
-    register_model,
-    type_callable,
-)
+from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
 VECTOR_BYTES = 64
 MAX_LANES = VECTOR_BYTES // 4
+
+intrinsic: Any = extending.intrinsic  # untyped, since callers do not pass the first parameter
 
 
 class Vector(types.Type):
@@ -137,13 +132,17 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
-def interleave(_: Any, a: Any, b: Any) -> Any:
-    """Return a0, b0, a1, b1, ... as two vectors."""
+def store_pairs(_: Any, array: Any, offset: Any, re: Any, im: Any) -> Any:
+    """Write re0, im0, re1, im1, ... from element `offset` of a contiguous array, in its type."""
 
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_tuple(builder, signature.return_type, _zip(builder, *args))
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        narrow = ir.VectorType(Vector(array.dtype).llvm.element, re.n_lanes)
+        for half, pairs in enumerate(_zip(builder, args[2], args[3])):
+            first = builder.add(args[1], args[1].type(half * re.n_lanes))
+            pairs = pairs if array.dtype == re.dtype else builder.fptrunc(pairs, narrow)
+            _write(builder, _address(context, builder, array, args[0], first), pairs)
 
-    return types.UniTuple(a, 2)(a, b), lower
+    return types.void(array, types.intp, re, im), lower
 
 
 @intrinsic
@@ -203,7 +202,7 @@ def frexp(_: Any, vector: Any) -> Any:
 
 @register_jitable
 def aligned_empty(size: int, like: np.ndarray) -> np.ndarray:
-    """Return `size` values of the type of `like`, placed so that no vector spans two cache lines."""
+    """Return `size` values of the type of `like`, such that no vector spans two cache lines."""
     buffer = np.empty(size + MAX_LANES, like.dtype)
     skip = -np.intp(buffer.ctypes.data) % VECTOR_BYTES // like.itemsize
     return buffer[skip : skip + size]

@@ -192,7 +192,7 @@ def _spectra(
     # An odd row length keeps the rows from competing for the same cache sets.
     stride = (n_tiles | 1) * (2 if scale == _COMPLEX else 1)
     out = aligned_empty(n_bins * stride * n_lanes, signal)
-    work = aligned_empty((2 * n_freqs + n_lanes) * n_lanes, signal)
+    work = aligned_empty((2 * max(n_freqs, len(order)) + n_lanes) * n_lanes, signal)
     bins = aligned_empty(len(work), signal)
     tile_starts = np.empty(n_lanes, np.intp)
     check = full(signal, 0)
@@ -205,7 +205,7 @@ def _spectra(
             rfft(work, bins, Plan(radices, order, roots))
         values, spare = bins, work
         if scale == _COMPLEX:
-            check = check + _store_complex(bins, n_freqs, out, 2 * tile, stride)
+            check = check + _store_complex(bins, n_freqs, out, 2 * tile * n_lanes, stride * n_lanes)
             continue
         _power(bins, n_freqs, scale == _MAGNITUDE, 2.0**-shift)
         if len(mel_first):
@@ -227,10 +227,9 @@ def _spectra(
 def _store_complex(bins: np.ndarray, n_freqs: int, out: np.ndarray, first: int, stride: int) -> Any:
     check = full(bins, 0)
     for k in range(n_freqs):
-        low, high = lanes.interleave(load(bins, 2 * k), load(bins, 2 * k + 1))
-        store(out, first + k * stride, low)
-        store(out, first + k * stride + 1, high)
-        check = check + (low * 0 + high * 0)
+        re, im = load(bins, 2 * k), load(bins, 2 * k + 1)
+        lanes.store_pairs(out, first + k * stride, re, im)
+        check = check + (re * 0 + im * 0)
     return check
 
 

@@ -38,7 +38,7 @@ def invert_cases(stft: STFTFeaturizer, Z: Any, n_timepoints: Any) -> Any:
     def fill(indices: np.ndarray) -> None:
         stacked = [cases[i] for i in indices]
         spectra = (
-            np.stack(stacked, dtype=dtype) if len(stacked) > 1 else np.asarray(*stacked, dtype)
+            np.stack(stacked, dtype=dtype) if len(stacked) > 1 else np.asarray(stacked[0], dtype)
         )
         rows = spectra.reshape(-1, stft.n_bins_, spectra.shape[-1])
         series = invert(rows, stft.window_, framing, lengths[indices].max())

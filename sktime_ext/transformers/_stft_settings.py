@@ -92,7 +92,8 @@ def choose_n_fft(stft: STFTFeaturizer, lengths: np.ndarray) -> int:
     if win_length := _given_win_length(stft):
         n_fft = 1 << (win_length - 1).bit_length()
     else:
-        n_fft = min(max(2 ** round(math.log2(4 * math.sqrt(np.median(lengths)))), 8), 2048)
+        octaves = math.log2(np.median(lengths))
+        n_fft = 2 ** max(min(round(3 + octaves / 2), int(octaves), 11), 3)
     n_mels = stft.n_mels or stft.n_mfcc
     while n_mels and n_fft < MAX_N_FFT and not _fills(stft, n_fft, n_mels):
         n_fft *= 2

@@ -82,8 +82,9 @@ class STFTStream(Versioned):
         return frames
 
     def _restart(self) -> None:
-        self._held = np.zeros((self._featurizer.n_channels_in_, self._pad), np.float32)
-        self.n_samples_seen_ = self.n_frames_ = 0
+        self._held: np.ndarray = np.zeros((self._featurizer.n_channels_in_, self._pad), np.float32)
+        self.n_samples_seen_: int = 0
+        self.n_frames_: int = 0
 
     def _frames(self, samples: np.ndarray, count: int) -> np.ndarray:
         stft = self._featurizer

@@ -34,9 +34,9 @@ class STFTFeaturizer(SeriesFeaturizer):
     Parameters
     ----------
     n_fft : int or "auto", default="auto"
-        Samples in a frame, at most 2**20. "auto" is the power of two nearest to four times the
-        square root of the median training length, from 8 to 2048, and larger if the window or
-        the mel bands need it.
+        Samples in a frame, at most 2**20. "auto" is the power of two nearest to eight times the
+        square root of the median training length, but within that length and from 8 to 2048. It
+        grows if the window or the mel bands need more.
     hop_length : int, default=None
         Samples from one frame to the next. None is a quarter of the window.
     win_length : int, default=None
