@@ -1,0 +1,237 @@
+"""Distributions of the next event's wait, type and vertex, for a batch of n histories.
+
+In shapes and in ``einsum``: n histories, t waits, k types, v vertices, g groups, c components.
+A mark (a type or a vertex) below zero is unknown, and is summed over.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from numpy.polynomial.legendre import leggauss
+from torch import Tensor
+from torch.nn.functional import logsigmoid, softplus
+
+_LOG_WAIT_RANGE = 32.0
+_NODES, _WEIGHTS = leggauss(96)
+
+
+class NextEvent(ABC):
+    """What follows each of n histories. Waits run from the history's last event."""
+
+    @abstractmethod
+    def log_survival(self, waits: Tensor) -> Tensor:
+        """Return the log-probability that nothing happens within `waits`, of shape (n, t)."""
+
+    @abstractmethod
+    def intensity(self, waits: Tensor, marks: str) -> Tensor:
+        """Return the intensity at `waits` (n, t), with the further axes `marks`: k, v or kv."""
+
+    @abstractmethod
+    def log_likelihood(
+        self,
+        wait: Tensor,
+        observed: Tensor,
+        types: Tensor,
+        vertices: Tensor,
+        width: Tensor | None = None,
+    ) -> Tensor:
+        """Return the log-density of an event at `wait` where `observed`, and elsewhere of silence.
+
+        With `width`, the log-probability of an event in ``[wait, wait + width]`` stands in for
+        the density. All have shape (n,).
+        """
+
+    @abstractmethod
+    def mean(self, silence: Tensor) -> Tensor:
+        """Return the expected wait, given that it exceeds `silence` (n,)."""
+
+    @abstractmethod
+    def mark_proba(self, silence: Tensor, marks: str) -> Tensor:
+        """Return the probabilities of the `marks`, given that the wait exceeds `silence` (n,)."""
+
+    def mark_proba_at(self, waits: Tensor, marks: str) -> Tensor:
+        """Return the probabilities of the `marks` of an event at each of `waits` (n, t)."""
+        intensity = self.intensity(waits, marks)
+        return intensity / intensity.sum(tuple(range(2, intensity.ndim)), keepdim=True)
+
+    def quantiles(self, levels: Tensor, silence: Tensor, n_halvings: int = 40) -> Tensor:
+        """Return the waits at `levels` (n, t), given `silence` (n,), by bisecting their logs."""
+        silence = silence[:, None]
+        goal = self.log_survival(silence) + torch.log1p(-levels)
+        log_extra = torch.zeros_like(goal)
+        for halving in range(1, n_halvings + 1):
+            too_early = self.log_survival(silence + log_extra.exp()) - goal
+            log_extra += too_early.sign() * (_LOG_WAIT_RANGE / 2**halving)
+        return silence + log_extra.exp()
+
+
+@dataclass
+class LogisticMixture(NextEvent):
+    """A mixture of logistic densities cut off at zero, in groups that share their marks.
+
+    A component's hazard is ``sigmoid(wait / scale - shape) / scale``. A very negative shape makes
+    it exponential and a large one a narrow peak. The hazard is always finite and the tail always
+    exponential, so no rare component can blow up the mean.
+    """
+
+    log_weights: Tensor  # (n, c), with the components of a group side by side
+    log_scales: Tensor  # (n, c)
+    shapes: Tensor  # (n, c)
+    log_types: Tensor  # (n, g, k)
+    log_vertices: Tensor  # (n, g, v)
+
+    def __post_init__(self) -> None:
+        self._rates = (-self.log_scales).exp()
+        self._log_uncut = self.log_weights - logsigmoid(self.shapes)
+
+    def log_survival(self, waits: Tensor) -> Tensor:
+        """Return the log-probability that nothing happens within `waits`, of shape (n, t)."""
+        return self._surviving(waits)[1].logsumexp(-1)
+
+    def intensity(self, waits: Tensor, marks: str) -> Tensor:
+        """Return the components' hazards, weighted by their chances of having survived."""
+        z, surviving = self._surviving(waits)
+        return self._mix(surviving.softmax(-1) * z.sigmoid() * self._rates[:, None], marks)
+
+    def log_likelihood(
+        self,
+        wait: Tensor,
+        observed: Tensor,
+        types: Tensor,
+        vertices: Tensor,
+        width: Tensor | None = None,
+    ) -> Tensor:
+        """Sum survival times hazard times the marks' probabilities over the components."""
+        z, surviving = (part[:, 0] for part in self._surviving(wait[:, None]))
+        if width is None:
+            event = logsigmoid(z) - self.log_scales
+        else:  # a difference of two sigmoids, in a form that does not cancel
+            step = width[:, None] * self._rates
+            event = logsigmoid(z + step) + torch.log(-torch.expm1(-step))
+        marks = _pick(self.log_types, types) + _pick(self.log_vertices, vertices)
+        event = (event.unflatten(1, (marks.shape[1], -1)) + marks[..., None]).flatten(1)
+        return (surviving + torch.where(observed[:, None], event, 0)).logsumexp(-1)
+
+    def mean(self, silence: Tensor) -> Tensor:
+        """Return the expected wait in closed form: a survivor is again a cut logistic."""
+        z, surviving = (part[:, 0] for part in self._surviving(silence[:, None]))
+        return silence + (surviving.softmax(-1) * cut_logistic_mean(-z) / self._rates).sum(-1)
+
+    def mark_proba(self, silence: Tensor, marks: str) -> Tensor:
+        """Return the groups' marks, weighted by their chances of having survived."""
+        return self._mix(self._surviving(silence[:, None])[1].softmax(-1), marks)[:, 0]
+
+    def mark_proba_at(self, waits: Tensor, marks: str) -> Tensor:
+        """Weigh the components in logarithms, since all their hazards may underflow."""
+        z, surviving = self._surviving(waits)
+        log_density = surviving + logsigmoid(z) - self.log_scales[:, None]
+        return self._mix(log_density.softmax(-1), marks)
+
+    def _surviving(self, waits: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the standardised waits, and log(weight * survival), each of shape (n, t, c)."""
+        z = waits[..., None] * self._rates[:, None] - self.shapes[:, None]
+        return z, self._log_uncut[:, None] + logsigmoid(-z)
+
+    def _mix(self, weights: Tensor, marks: str) -> Tensor:
+        groups = weights.unflatten(-1, (self.log_types.shape[1], -1)).sum(-1)
+        tables = [(self.log_types if m == "k" else self.log_vertices).exp() for m in marks]
+        return torch.einsum(f"ntg,{','.join('ng' + m for m in marks)}->nt{marks}", groups, *tables)
+
+
+@dataclass
+class SoftplusIntensity(NextEvent):
+    """The intensity ``base + softness * softplus(slope * wait + level)`` of Zuo et al. 2020."""
+
+    levels: Tensor  # (n, k, v)
+    slopes: Tensor  # (k, v)
+    softness: Tensor  # (k, v)
+    base: Tensor  # (k, v)
+
+    def log_survival(self, waits: Tensor) -> Tensor:
+        """Return minus the integral of the intensity, of shape (n, t)."""
+        return -self._integral(torch.zeros_like(waits), waits)
+
+    def intensity(self, waits: Tensor, marks: str) -> Tensor:
+        """Return the intensity at `waits` (n, t), summed over the axes that `marks` lacks."""
+        rates = self.base + self.softness * softplus(self._argument(waits))
+        return torch.einsum(f"ntkv->nt{marks}", rates)
+
+    def log_likelihood(
+        self,
+        wait: Tensor,
+        observed: Tensor,
+        types: Tensor,
+        vertices: Tensor,
+        width: Tensor | None = None,
+    ) -> Tensor:
+        """Return the log-intensity of the marks, less the integral over all marks."""
+        rates = self.intensity((wait if width is None else wait + width / 2)[:, None], "kv")[:, 0]
+        k, v = (torch.arange(size, device=wait.device) for size in rates.shape[1:])
+        of_type = (types[:, None] == k) | (types[:, None] < 0)
+        at_vertex = (vertices[:, None] == v) | (vertices[:, None] < 0)
+        event = (rates * of_type[:, :, None] * at_vertex[:, None]).sum((1, 2))
+        if width is not None:
+            chance = -torch.expm1(-self._integral(wait[:, None], width[:, None]))[:, 0]
+            event = chance * event / rates.sum((1, 2))
+        return self.log_survival(wait[:, None])[:, 0] + torch.where(observed, event.log(), 0)
+
+    def mean(self, silence: Tensor) -> Tensor:
+        """Return the expected wait by quadrature."""
+        waits, weights = self._quadrature(silence)
+        weights = weights * self.intensity(waits, "")
+        return (weights * waits).sum(-1) / weights.sum(-1)
+
+    def mark_proba(self, silence: Tensor, marks: str) -> Tensor:
+        """Return the integral of each mark's intensity times the survival, by quadrature."""
+        waits, weights = self._quadrature(silence)
+        mass = torch.einsum("nt,nt...->n...", weights, self.intensity(waits, marks))
+        return mass / mass.sum(tuple(range(1, mass.ndim)), keepdim=True)
+
+    def _argument(self, waits: Tensor) -> Tensor:
+        return self.levels[:, None] + self.slopes * waits[..., None, None]
+
+    def _integral(self, start: Tensor, width: Tensor) -> Tensor:
+        average = mean_softplus(self._argument(start), self.slopes * width[..., None, None])
+        return width * (self.base + self.softness * average).sum((-2, -1))
+
+    def _quadrature(self, silence: Tensor) -> tuple[Tensor, Tensor]:
+        """Return Gauss-Legendre waits, even in the log, and their weights times the survival."""
+        tails = silence.new_tensor([1e-5, 1 - 1e-7]).expand(len(silence), 2)
+        low, high = (self.quantiles(tails, silence, 12) - silence[:, None]).log().split(1, dim=1)
+        extra = torch.lerp(low - 0.01, high + 0.01, silence.new_tensor((_NODES + 1) / 2)).exp()
+        waits = silence[:, None] + extra
+        survival = (-self._integral(silence[:, None], extra)).exp()
+        return waits, silence.new_tensor(_WEIGHTS) * extra * survival
+
+
+def cut_logistic_mean(location: Tensor) -> Tensor:
+    """Return the mean of the positive part of a logistic distribution with scale 1."""
+    location = location.clamp(min=-30)  # by there it is exponential, and the ratio would be 0 / 0
+    return softplus(location) / location.sigmoid()
+
+
+def mean_softplus(start: Tensor, rise: Tensor) -> Tensor:
+    """Return the mean of softplus over ``[start, start + rise]``, in closed form."""
+    # Over a short stretch the closed form cancels, and two Gauss points are as good as exact.
+    short = rise.abs() < 0.25
+    middle, offset = start + rise / 2, rise / math.sqrt(12)
+    gauss = (softplus(middle - offset) + softplus(middle + offset)) / 2
+    exact = _softplus_integral(start + rise) - _softplus_integral(start)
+    return torch.where(short, gauss, exact / torch.where(short, 1, rise))
+
+
+def _softplus_integral(x: Tensor) -> Tensor:
+    """Return the dilogarithm ``-Li2(-exp(x))``, by its Bernoulli series and its reflection."""
+    positive = x > 0
+    u = softplus(torch.where(positive, -x, x))
+    v = u * u
+    series = u + v / 4 + u * v * (1 / 36 - v * (1 / 3600 - v * (1 / 211_680 - v / 10_886_400)))
+    return torch.where(positive, x * x / 2 + math.pi**2 / 6 - series, series)
+
+
+def _pick(log_proba: Tensor, marks: Tensor) -> Tensor:
+    """Return each group's log-probability (n, g) of one mark a history; an unknown one has 0."""
+    index = marks.clamp(min=0)[:, None, None].expand(-1, log_proba.shape[1], 1)
+    return log_proba.gather(2, index)[..., 0] * (marks >= 0)[:, None]
