@@ -32,9 +32,8 @@ def pack_timed(cases: Cases, group: slice, channel: int) -> tuple[np.ndarray, ..
     values, bounds = pack(cases, group)
     times = values[channel]
     data = cases.data[group]
-    if any(
-        case.dtype.kind in "iu" for case in (data[:1] if isinstance(data, np.ndarray) else data)
-    ):
+    dtypes = {data.dtype} if isinstance(data, np.ndarray) else {case.dtype for case in data}
+    if any(dtype.kind in "iu" for dtype in dtypes):
         times = np.concatenate([as_times(case[channel], origin_of(case[channel])) for case in data])
     return values[1:] if channel == 0 else np.delete(values, channel, axis=0), bounds, times
 
@@ -127,7 +126,14 @@ def _extend(
     for case in range(len(clocks)):
         count = clocks[case, COUNT]
         last = clocks[case, LAST] if count else -np.inf
-        for point, stamp in enumerate(times[bounds[case] : bounds[case + 1]]):
+        stamps, n_in_order = times[bounds[case] : bounds[case + 1]], 0
+        for k in range(len(stamps) - 1):
+            n_in_order += stamps[k] <= stamps[k + 1]
+        skips = len(stamps) > 3 and n_in_order == len(stamps) - 1 and stamps[-1] < np.inf
+        for point, stamp in enumerate(stamps):
+            if skips and point == 2:  # the rest is known to be in order
+                last, count = stamps[-1], count + len(stamps) - 2
+                break
             if stamp >= last and abs(stamp) < np.inf:
                 if count < 2:
                     clocks[case, int(count)] = clocks[case, SECOND] = stamp

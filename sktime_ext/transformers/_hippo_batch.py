@@ -75,7 +75,10 @@ class Batch:
         length = int(cases.lengths[0])
         return (
             self.time_channel is None
-            and (len(cases) * cases.n_channels >= _MIN_PRODUCT_ROWS or not settings.is_exact)
+            and (
+                len(cases) * cases.n_channels >= max(_MIN_PRODUCT_ROWS, settings.order)
+                or not settings.is_exact
+            )
             and (settings.measure, settings.discretization) != ("legs", "euler")
             and bool((cases.lengths == length).all())
             and weights.fits(settings, length)

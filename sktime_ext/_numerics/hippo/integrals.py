@@ -1,6 +1,6 @@
 """Sums of jump * G_n(age) over many points, G_n being the integral of a weighted basis function.
 
-Each G_n follows from a three-term recurrence, which runs on all points at once.
+Each G_n follows from a three-term recurrence, which runs on many points at once.
 """
 
 from functools import lru_cache
@@ -8,120 +8,168 @@ from functools import lru_cache
 import numpy as np
 
 from ..fft import inner
-from .measures import MEASURES
+from ..lanes import VECTOR_BYTES, full, load, store
+from .measures import MEASURES, legendre_to_chebyshev
 
 LEGS, LEGT, LAGT, CHEBT, FOUT = range(len(MEASURES))
 TILE = 1024  # points in the first-level cache at a time
-_LANES = 16  # points are padded to a multiple of this, so that no scalar loop is left over
+LANES = VECTOR_BYTES // 8
+_BATCH = 4 * LANES  # points in registers: enough to hide the latency of a multiplication
 
-# The rows of the recurrence table, and of the scratch space.
-SLOPE, OFFSET, SCALE, TWOS, ZEROS = range(5)
-AGE, JUMP, X, BEFORE, CURRENT, SUMS, NODE_AGE, NODE_JUMP = range(8)
+# The rows of the scratch space.
+AGE, JUMP, NODE_AGE, NODE_JUMP, X, BEFORE, CURRENT, SUMS, _PARTS = range(9)
 
 
 def scratch(order: int) -> np.ndarray:
-    """Return the space that the sums work in."""
-    return np.empty((8, max(TILE, order) + 2 * _LANES))
+    """Return the space that the sums work in, with every row at the start of a cache line."""
+    width = max(TILE, LANES * order) + _BATCH + LANES
+    buffer = np.empty((_PARTS + 1) * width + LANES)
+    skip = -buffer.ctypes.data % VECTOR_BYTES // 8
+    return buffer[skip : skip - LANES].reshape(-1, width)
 
 
-@lru_cache(maxsize=32)
-def recurrence(measure: str, order: int) -> np.ndarray:
-    """Tabulate p[m + 1] = (slope * x + offset) * p[m] - p[m - 1], for P_m or L_m over a scale.
+@lru_cache(maxsize=8)
+def legendre_integrals(order: int) -> np.ndarray:
+    """Return (order + 1, order) Chebyshev coefficients of G_n, in x = 1 - 2 age.
 
-    The scale saves a multiplication. The last two rows are the recurrence of sines and cosines.
+    G_0 = P_1 / 2 and G_n = (P_(n+1) - P_(n-1)) / (2 sqrt(2n + 1)).
     """
-    m = np.arange(order + 32.0)
-    scale = np.ones(len(m) + 1)
-    for k in range(1, len(m)):
-        scale[k + 1] = scale[k - 1] * k / (k + 1)
-    ratio = scale[:-1] / scale[1:] / (m + 1)
-    slope, offset = (-1, 2 * m + 1) if measure == "lagt" else (2 * m + 1, 0)
-    return np.array([slope * ratio, offset * ratio, scale[:-1], 0 * m + 2, 0 * m])
+    r = np.sqrt(2 * np.arange(order + 1) + 1)
+    P = legendre_to_chebyshev(order + 1) / r
+    P[1:] *= np.sqrt(2)
+    G = P[:, 1:].copy()
+    G[:, 1:] -= P[:, :-2]
+    G[0] = 0.0  # jumps sum to zero, so constants do not count
+    return G / (2 * r[:-1])
 
 
-@inner(fastmath={"contract", "reassoc", "nsz"})
-def sum_recurrence(table: np.ndarray, row: int, work: np.ndarray, n: int, n_terms: int) -> None:
-    """Run the recurrence in `row` from BEFORE and CURRENT at n points; sum each term over them."""
-    x, before, current, sums = work[X], work[BEFORE], work[CURRENT], work[SUMS]
-    a, b = table[row], table[row + 1]
-    padded = -(-n // _LANES) * _LANES
-    for i in range(n, padded):
-        x[i] = before[i] = current[i] = 0.0
-    for m in range(0, n_terms, 4):  # four terms a pass, or loads and stores would set the pace
-        a0, a1, a2, a3 = a[m], a[m + 1], a[m + 2], a[m + 3]
-        b0, b1, b2, b3 = b[m], b[m + 1], b[m + 2], b[m + 3]
-        s0 = s1 = s2 = s3 = 0.0
-        for i in range(padded):
-            p0 = current[i]
-            p1 = (a0 * x[i] + b0) * p0 - before[i]
-            p2 = (a1 * x[i] + b1) * p1 - p0
-            p3 = (a2 * x[i] + b2) * p2 - p1
-            current[i] = (a3 * x[i] + b3) * p3 - p2
-            before[i] = p3
-            s0 += p0
-            s1 += p1
-            s2 += p2
-            s3 += p3
-        sums[m], sums[m + 1], sums[m + 2], sums[m + 3] = s0, s1, s2, s3
+@lru_cache(maxsize=8)
+def make_table(measure: str, order: int) -> np.ndarray:
+    """Return the constants of a measure's sums."""
+    if measure in ("legs", "legt"):  # a row for each vector of outputs
+        G = np.pad(legendre_integrals(order), [(0, 1), (0, -order % LANES)])
+        return np.ascontiguousarray(np.hsplit(G, G.shape[1] // LANES)).reshape(-1, len(G) * LANES)
+    m = np.arange(order + 2.0)
+    return np.array([-1 / (m + 1), (2 * m + 1) / (m + 1), m / (m + 1)])  # Laguerre's recurrence
+
+
+@inner(forceinline=True)
+def _pad(work: np.ndarray, n: int, n_terms: int) -> int:
+    """Clear the sums, fill the last batch of points with zeros, and return the batches' vectors."""
+    zero = full(work, 0)
+    for m in range(n_terms + 1):
+        store(work[_PARTS], m, zero)
+    for row in range(X, CURRENT + 1):
+        for k in range(4):
+            store(work[row, n:], k, zero)
+    return -(-n // _BATCH) * 4
+
+
+@inner(forceinline=True)
+def _load_batch(row: np.ndarray, at: int) -> tuple:
+    return load(row, at), load(row, at + 1), load(row, at + 2), load(row, at + 3)
+
+
+@inner(forceinline=True)
+def _accumulate(parts: np.ndarray, m: int, p: tuple) -> None:
+    store(parts, m, load(parts, m) + ((p[0] + p[1]) + (p[2] + p[3])))
+
+
+@inner(forceinline=True, fastmath={"reassoc"})
+def _add_up_lanes(work: np.ndarray, n_terms: int) -> None:
+    for m in range(n_terms + 1):
+        total = 0.0
+        for lane in range(LANES):
+            total += work[_PARTS, np.uintp(m * LANES + lane)]
+        work[SUMS, m] = total
 
 
 @inner()
-def _add_legendre(
-    table: np.ndarray, work: np.ndarray, age: np.ndarray, jump: np.ndarray, out: np.ndarray
-) -> None:
-    """G_n = (P_(n+1) - P_(n-1)) / (2 sqrt(2n + 1)), at x = 1 - 2 age."""
-    for i in range(len(age)):
-        work[X, i], work[BEFORE, i], work[CURRENT, i] = 1 - 2 * age[i], 0.0, jump[i]
-    sum_recurrence(table, np.int64(SLOPE), work, len(age), len(out) + 1)
-    sums, scale = work[SUMS], table[SCALE]
-    out[0] += sums[1] / 2
-    for n in range(len(out) - 1):
-        out[n + 1] += (sums[n + 2] * scale[n + 2] - sums[n] * scale[n]) / (2 * np.sqrt(2 * n + 3))
+def sum_harmonics(work: np.ndarray, n: int, n_terms: int) -> None:
+    """Run p[m + 1] = X p[m] - p[m - 1] from BEFORE and CURRENT at n points; sum each term."""
+    for at in range(0, _pad(work, n, n_terms), 4):
+        x = _load_batch(work[X], at)
+        q, p = _load_batch(work[BEFORE], at), _load_batch(work[CURRENT], at)
+        for m in range(0, n_terms, 2):
+            _accumulate(work[_PARTS], m, p)
+            q = x[0] * p[0] - q[0], x[1] * p[1] - q[1], x[2] * p[2] - q[2], x[3] * p[3] - q[3]
+            _accumulate(work[_PARTS], m + 1, q)
+            p = x[0] * q[0] - p[0], x[1] * q[1] - p[1], x[2] * q[2] - p[2], x[3] * q[3] - p[3]
+    _add_up_lanes(work, n_terms)
 
 
 @inner()
-def _add_laguerre(
-    table: np.ndarray, work: np.ndarray, age: np.ndarray, jump: np.ndarray, out: np.ndarray
+def sum_chebyshev(
+    work: np.ndarray, row: int, n: int, middle: float, slope: float, n_terms: int
 ) -> None:
+    """Sum jump * T_m((age - middle) * slope), for n ages in `row` and jumps in the next."""
+    for at in range(-(-n // LANES)):
+        x, jump = (load(work[row], at) - middle) * slope, load(work[row + 1], at)
+        store(work[X], at, x + x)
+        store(work[BEFORE], at, x * jump)
+        store(work[CURRENT], at, jump)
+    sum_harmonics(work, n, n_terms)
+
+
+@inner()
+def _add_legendre(table: np.ndarray, work: np.ndarray, row: int, n: int, out: np.ndarray) -> None:
+    """Chebyshev's recurrence takes half the multiplications of Legendre's; `table` converts."""
+    sum_chebyshev(work, row, n, 0.5, -2.0, len(out) + 1)
+    for block in range(len(table)):
+        even = odd = full(work, 0)
+        for m in range(0, min((block + 1) * LANES, len(out)) + 1, 2):
+            even = even + load(table[block], m) * work[SUMS, np.uintp(m)]
+            odd = odd + load(table[block], m + 1) * work[SUMS, np.uintp(m + 1)]
+        store(work[X], block, even + odd)
+    for k in range(len(out)):
+        out[k] += work[X, k]
+
+
+@inner()
+def _add_laguerre(table: np.ndarray, work: np.ndarray, row: int, n: int, out: np.ndarray) -> None:
     """G_n = exp(-age) (L_n - L_(n-1))."""
-    for i in range(len(age)):
-        work[X, i], work[BEFORE, i], work[CURRENT, i] = age[i], 0.0, jump[i] * np.exp(-age[i])
-    sum_recurrence(table, np.int64(SLOPE), work, len(age), len(out))
-    sums, scale = work[SUMS], table[SCALE]
-    out[0] += sums[0]
-    for n in range(len(out) - 1):
-        out[n + 1] += sums[n + 1] * scale[n + 1] - sums[n] * scale[n]
+    for i in range(n):
+        work[X, i], work[CURRENT, i] = work[row, i], work[row + 1, i] * np.exp(-work[row, i])
+    _pad(work, n, len(out))
+    for at in range(0, -(-n // LANES), 2):
+        x0, x1, q0, q1 = load(work[X], at), load(work[X], at + 1), full(work, 0), full(work, 0)
+        p0, p1 = load(work[CURRENT], at), load(work[CURRENT], at + 1)
+        for m in range(len(out)):
+            store(work[_PARTS], m, load(work[_PARTS], m) + ((p0 - q0) + (p1 - q1)))
+            a, b, c = table[0, m], table[1, m], table[2, m]
+            q0, p0, q1, p1 = p0, (x0 * a + b) * p0 - q0 * c, p1, (x1 * a + b) * p1 - q1 * c
+    _add_up_lanes(work, len(out))
+    for k in range(len(out)):
+        out[k] += work[SUMS, k]
 
 
 @inner()
-def _add_chebyshev(
-    table: np.ndarray, work: np.ndarray, age: np.ndarray, jump: np.ndarray, out: np.ndarray
-) -> None:
+def _add_chebyshev(work: np.ndarray, row: int, n: int, out: np.ndarray) -> None:
     """G_0 = -angle / pi and G_n = -sqrt(2) sin(n angle) / (n pi), at cos(angle) = 1 - 2 age."""
-    for i in range(len(age)):
-        cosine, sine = 1 - 2 * age[i], 2 * np.sqrt(age[i] * (1 - age[i]))
-        work[X, i], work[BEFORE, i], work[CURRENT, i] = cosine, 0.0, jump[i] * sine
-        out[0] -= jump[i] * np.arctan2(sine, cosine) / np.pi
-    sum_recurrence(table, np.int64(TWOS), work, len(age), len(out) - 1)
-    for n in range(1, len(out)):
-        out[n] -= work[SUMS, n - 1] * np.sqrt(2) / (n * np.pi)
+    for i in range(n):
+        age, jump = work[row, i], work[row + 1, i]
+        cosine, sine = 1 - 2 * age, 2 * np.sqrt(age * (1 - age))
+        work[X, i], work[BEFORE, i], work[CURRENT, i] = 2 * cosine, 0.0, jump * sine
+        out[0] -= jump * np.arctan2(sine, cosine) / np.pi
+    sum_harmonics(work, n, len(out) - 1)
+    for k in range(1, len(out)):
+        out[k] -= work[SUMS, k - 1] * np.sqrt(2) / (k * np.pi)
 
 
 @inner()
-def _add_fourier(
-    table: np.ndarray, work: np.ndarray, age: np.ndarray, jump: np.ndarray, out: np.ndarray
-) -> None:
+def _add_fourier(work: np.ndarray, row: int, n: int, out: np.ndarray) -> None:
     """G_0 = -age; then -sin and -cos of 2 pi k age, over sqrt(2) pi k."""
-    for i in range(len(age)):
-        work[X, i], work[BEFORE, i] = np.cos(2 * np.pi * age[i]), 0.0
-        work[CURRENT, i] = jump[i] * np.sin(2 * np.pi * age[i])
-        out[0] -= jump[i] * age[i]
+    for i in range(n):
+        age, jump = work[row, i], work[row + 1, i]
+        work[X, i], work[BEFORE, i] = 2 * np.cos(2 * np.pi * age), 0.0
+        work[CURRENT, i] = jump * np.sin(2 * np.pi * age)
+        out[0] -= jump * age
     for first in range(1, 3):
-        sum_recurrence(table, np.int64(TWOS), work, len(age), len(out) // 2)
-        for k, n in enumerate(range(first, len(out), 2)):
-            out[n] -= work[SUMS, k] / (np.sqrt(2) * np.pi * (k + 1))
-        for i in range(len(age)):
-            work[BEFORE, i], work[CURRENT, i] = jump[i], jump[i] * work[X, i]
+        sum_harmonics(work, n, len(out) // 2)
+        for k, position in enumerate(range(first, len(out), 2)):
+            out[position] -= work[SUMS, k] / (np.sqrt(2) * np.pi * (k + 1))
+        for i in range(n):
+            work[BEFORE, i], work[CURRENT, i] = work[row + 1, i], work[row + 1, i] * work[X, i] / 2
 
 
 @inner()
@@ -129,12 +177,11 @@ def add_jumps(
     code: int, table: np.ndarray, work: np.ndarray, row: int, n: int, out: np.ndarray
 ) -> None:
     """Add the sum of jump * G(age), for n ages in `row` of `work` and jumps in the next."""
-    age, jump = work[row, :n], work[row + 1, :n]
     if code == LAGT:
-        _add_laguerre(table, work, age, jump, out)
+        _add_laguerre(table, work, row, n, out)
     elif code == CHEBT:
-        _add_chebyshev(table, work, age, jump, out)
+        _add_chebyshev(work, row, n, out)
     elif code == FOUT:
-        _add_fourier(table, work, age, jump, out)
+        _add_fourier(work, row, n, out)
     else:
-        _add_legendre(table, work, age, jump, out)
+        _add_legendre(table, work, row, n, out)

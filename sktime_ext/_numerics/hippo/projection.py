@@ -8,36 +8,33 @@ integral of the weighted basis function.
 from functools import lru_cache
 
 import numpy as np
-from numpy.polynomial import chebyshev, legendre
+from numpy.polynomial import chebyshev
 
 from ..fft import inner
+from ..lanes import load, store
 from ..threads import kernel
 from .integrals import (
     AGE,
-    BEFORE,
-    CURRENT,
     FOUT,
     JUMP,
     LAGT,
+    LANES,
     LEGS,
     NODE_AGE,
     NODE_JUMP,
-    SCALE,
-    SLOPE,
     SUMS,
     TILE,
-    TWOS,
-    X,
     add_jumps,
-    recurrence,
+    legendre_integrals,
+    make_table,
     scratch,
-    sum_recurrence,
+    sum_chebyshev,
 )
-from .measures import LAGUERRE_HORIZON, MEASURES, Settings, basis
+from .measures import LAGUERRE_HORIZON, MEASURES, Settings
 
 _NODES = 20  # a run of edges over which G_n turns by at most _TURN radians acts as this many
 _TURN = 6.0
-_REANCHOR = 16  # samples after which a sequence starts again from its latest state
+_REANCHOR = 31  # samples after which a sequence starts again from its latest state
 
 _NODE_X = chebyshev.chebpts1(_NODES)
 _MOMENTS_TO_JUMPS = np.linalg.inv(chebyshev.chebvander(_NODE_X, _NODES - 1).T)
@@ -79,8 +76,8 @@ def project_frames(
     For legs and lagt, `state` stands for all that came before ``edges[0]``.
     """
     out = np.zeros((len(counts), settings.order))
-    nodes, to_masses = _gauss_rule(settings.order if settings.measure == "legs" else 1)
-    _project_frames(*_arguments(settings), nodes, to_masses, state, edges, values, counts, out)
+    ages, to_jumps = _equivalent_jumps(settings.order if settings.measure == "legs" else 1)
+    _project_frames(*_arguments(settings), ages, to_jumps, state, edges, values, counts, out)
     return out.T
 
 
@@ -93,15 +90,20 @@ def sample_weights(settings: Settings, length: int) -> np.ndarray:
 
 
 def _arguments(settings: Settings) -> tuple[int, np.ndarray, np.ndarray, float]:
-    table, work = recurrence(settings.measure, settings.order), scratch(settings.order)
+    table, work = make_table(settings.measure, settings.order), scratch(settings.order)
     return MEASURES.index(settings.measure), table, work, settings.window
 
 
 @lru_cache(maxsize=8)
-def _gauss_rule(order: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return ages, and the matrix from a legs state to point masses there with the same moments."""
-    ages = (1 - legendre.leggauss(order)[0]) / 2
-    return ages, np.ascontiguousarray(np.linalg.inv(basis("legs", order, ages).T))
+def _equivalent_jumps(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return order + 1 ages, and the matrix from a legs state to jumps there that have it.
+
+    These jumps weigh every polynomial up to that degree as the history did, so they can stand for
+    it at any later time.
+    """
+    x = chebyshev.chebpts1(order + 1)
+    conditions = np.c_[chebyshev.chebvander(x, order) @ legendre_integrals(order), np.ones_like(x)]
+    return (1 - x) / 2, np.ascontiguousarray(np.linalg.inv(conditions.T)[:, :-1])
 
 
 @inner()
@@ -117,15 +119,11 @@ def _is_smooth(code: int, order: int, young: float, old: float) -> bool:
     return 0 < width < margin and width * order < _TURN * np.sqrt(margin)
 
 
-@inner()
-def _condense(table: np.ndarray, work: np.ndarray, n: int, at: int) -> None:
+@inner(fastmath={"contract", "reassoc"})
+def _condense(work: np.ndarray, n: int, at: int) -> None:
     """Replace n jumps by _NODES that have the same moments, stored from column `at`."""
     middle, half = (work[AGE, 0] + work[AGE, n - 1]) / 2, (work[AGE, 0] - work[AGE, n - 1]) / 2
-    per_half = 1 / half
-    for i in range(n):
-        x = (work[AGE, i] - middle) * per_half
-        work[X, i], work[BEFORE, i], work[CURRENT, i] = x, x * work[JUMP, i], work[JUMP, i]
-    sum_recurrence(table, np.int64(TWOS), work, n, np.int64(_NODES))
+    sum_chebyshev(work, np.int64(AGE), n, middle, 1 / half, np.int64(_NODES))
     for node in range(_NODES):
         jump = 0.0
         for m in range(_NODES):
@@ -135,23 +133,29 @@ def _condense(table: np.ndarray, work: np.ndarray, n: int, at: int) -> None:
 
 
 @inner()
-def _load_jumps(
-    work: np.ndarray, edges: np.ndarray, values: np.ndarray, first: int, n: int, now: float
+def _load_edges(
+    work: np.ndarray,
+    edges: np.ndarray,
+    values: np.ndarray,
+    first: int,
+    n: int,
+    now: float,
+    scale: float,
 ) -> None:
-    """Store the lag and the jump of n edges from `first` on; the signal is 0 beyond `values`."""
-    run, before, after = edges[first:], values[max(first - 1, 0) :], values[first:]
-    skip = int(first == 0)
-    jump = work[JUMP, skip:]
-    work[JUMP, 0] = 0.0
-    for i in range(n - skip):
-        jump[i] = before[i]
-    for i in range(min(n, len(after))):
-        work[JUMP, i] -= after[i]
-    for i in range(n):
-        work[AGE, i] = now - run[i]
+    """Store the age and the jump of n edges from `first` on; the signal is 0 beyond `values`."""
+    later, before, after = edges[first + 1 :], values[first:], values[first + 1 :]
+    ages, jumps, n_vectors = work[AGE, 1:], work[JUMP, 1:], min(n - 1, len(after)) // LANES
+    for at in range(n_vectors):
+        store(ages, at, (load(later, at) - now) * -scale)
+        store(jumps, at, load(before, at) - load(after, at))
+    for k in range(n_vectors * LANES, n - 1):
+        ages[k] = (now - later[k]) * scale
+        jumps[k] = before[k] - (after[k] if k < len(after) else 0.0)
+    work[AGE, 0] = (now - edges[first]) * scale
+    work[JUMP, 0] = (values[first - 1] if first else 0.0) - (before[0] if len(before) else 0.0)
 
 
-@kernel
+@kernel(_nrt=False)  # counting references to views would cost as much as a short series
 def _add_signal(
     code: int,
     table: np.ndarray,
@@ -164,7 +168,7 @@ def _add_signal(
 ) -> None:
     """Add to `out` the projection of a held signal, as seen at `now`."""
     oldest = LAGUERRE_HORIZON if code == LAGT else 1.0
-    forgotten, high = 0, len(values)
+    forgotten, high = 0, len(values) if now - edges[min(1, len(values))] >= oldest * window else 0
     while forgotten < high:
         middle = (forgotten + high) // 2
         if now - edges[middle + 1] >= oldest * window:
@@ -172,23 +176,23 @@ def _add_signal(
         else:
             high = middle
     edges, values = edges[forgotten:], values[forgotten:]
-    first = n_nodes = 0
+    first = n_nodes = np.int64(0)
     while len(values) and first < len(edges):
         n = min(TILE, len(edges) - first)
         # Condensing pays where it saves terms of the recurrence, or calls to exp and sin.
-        smooth, run = False, n if code >= LAGT or len(out) > 1.5 * _NODES else 0
+        smooth, run = False, n if code >= LAGT or len(out) > 2 * _NODES else 0
         while run > 6 * _NODES and not smooth:
             young, old = now - edges[first + run - 1], now - edges[first]
             smooth = old < oldest * window and _is_smooth(
                 code, len(out), young / window, old / window
             )
             n, run = run if smooth else n, run // 2
-        _load_jumps(work, edges, values, first, n, now)
-        for i in range(n):
-            work[AGE, i] = min(work[AGE, i] / window, oldest)
+        _load_edges(work, edges, values, first, n, now, 1 / window)
+        if now - edges[first] >= oldest * window:  # chebt would feel even a rounding error here
+            work[AGE, 0] = oldest
         first += n
         if smooth:
-            _condense(table, work, n, n_nodes)
+            _condense(work, n, n_nodes)
             n_nodes += _NODES
         else:
             add_jumps(code, table, work, np.int64(AGE), n, out)
@@ -209,19 +213,43 @@ def _project_cases(
     starts: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    edges, held = np.empty(values.shape[1] + 1), np.empty(values.shape[1])
+    longest = 0
     for case in range(len(starts)):
-        edges[0] = starts[case]
+        longest = max(longest, bounds[case + 1] - bounds[case])
+    every_edge, kept_edges, kept = np.empty(longest + 1), np.empty(longest + 1), np.empty(longest)
+    for k in range(longest + 1):
+        every_edge[k] = k
+    for case in range(len(starts)):
         stamps = times[bounds[case] : bounds[case + 1]]
+        every_edge[0] = starts[case]
+        for k in range(len(stamps)):
+            every_edge[k + 1] = stamps[k]
         for channel in range(len(values)):
-            row, n = values[channel, bounds[case] : bounds[case + 1]], 0
-            for k in range(len(row)):  # no branch on NaN, which could not be predicted
-                held[n], edges[n + 1] = row[k], stamps[k] if len(times) else k + 1.0
-                n += row[k] == row[k]
+            edges, row = every_edge, values[channel, bounds[case] : bounds[case + 1]]
+            n = _count_present(row)
+            if n < len(row):
+                _drop_missing(edges, row, kept_edges, kept)
+                edges, row = kept_edges, kept[:n]
             span = edges[n] - edges[0] if code == LEGS else window
-            _add_signal(
-                code, table, work, edges[: n + 1], held[:n], edges[n], span, out[case, channel]
-            )
+            _add_signal(code, table, work, edges[: n + 1], row, edges[n], span, out[case, channel])
+
+
+@inner()
+def _count_present(values: np.ndarray) -> int:
+    count = 0
+    for k in range(len(values)):
+        count += values[k] == values[k]
+    return count
+
+
+@inner()
+def _drop_missing(
+    edges: np.ndarray, values: np.ndarray, kept_edges: np.ndarray, kept: np.ndarray
+) -> None:
+    kept_edges[0], n = edges[0], np.uintp(0)
+    for k in range(len(values)):  # no branch on NaN, which could not be predicted
+        kept[n], kept_edges[n + np.uintp(1)] = values[k], edges[k + 1]
+        n += np.uintp(values[k] == values[k])
 
 
 @kernel
@@ -239,17 +267,14 @@ def _add_shrunk(
     table: np.ndarray,
     work: np.ndarray,
     ages: np.ndarray,
-    masses: np.ndarray,
+    jumps: np.ndarray,
     share: float,
     out: np.ndarray,
 ) -> None:
-    """Add a legs history, given as point masses, that is now the oldest `share` of the whole."""
+    """Add a legs history, given as jumps, that is now the oldest `share` of the whole."""
     for i in range(len(ages)):
-        work[X, i], work[BEFORE, i] = 2 * share * (1 - ages[i]) - 1, 0.0
-        work[CURRENT, i] = share * masses[i]
-    sum_recurrence(table, np.int64(SLOPE), work, len(ages), len(out))
-    for n in range(len(out)):
-        out[n] += work[SUMS, n] * table[SCALE, n] * np.sqrt(2 * n + 1)
+        work[AGE, i], work[JUMP, i] = 1 - share * (1 - ages[i]), jumps[i]
+    add_jumps(np.int64(LEGS), table, work, np.int64(AGE), len(ages), out)
 
 
 @inner()
@@ -267,37 +292,37 @@ def _add_delayed(
             tail[n] += coefficient * fade[n]
 
 
-@kernel
+@kernel(fastmath={"contract", "reassoc"})
 def _project_frames(
     code: int,
     table: np.ndarray,
     work: np.ndarray,
     window: float,
     ages: np.ndarray,
-    to_masses: np.ndarray,
+    to_jumps: np.ndarray,
     state: np.ndarray,
     edges: np.ndarray,
     values: np.ndarray,
     counts: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    anchor, masses = 0, np.empty(len(ages))
+    anchor, jumps = 0, np.empty(len(ages))
     stale = True
     for frame, count in enumerate(counts):
         now, result = edges[count], out[frame]
-        if code == LEGS and now > 0:
+        if code == LEGS:
             for i in range(len(ages) if stale else 0):
-                mass = 0.0
-                for n in range(len(ages)):
-                    mass += to_masses[i, n] * state[n]
-                masses[i] = mass
-            _add_shrunk(table, work, ages, masses, edges[anchor] / now, result)
+                jump = 0.0
+                for n in range(len(state)):
+                    jump += to_jumps[i, n] * state[n]
+                jumps[i] = jump
+            _add_shrunk(table, work, ages, jumps, edges[anchor] / now if now else 0.0, result)
         elif code == LAGT:
             _add_delayed(table, work, state, (now - edges[anchor]) / window, result)
         span = now if code == LEGS else window
         _add_signal(
             code, table, work, edges[anchor : count + 1], values[anchor:count], now, span, result
         )
-        stale = code in (LEGS, LAGT) and count - anchor >= _REANCHOR - 1
+        stale = code in (LEGS, LAGT) and count - anchor >= _REANCHOR
         if stale:
             anchor, state = count, result
