@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from .estimators.conformer import ConformerClassifier, ConformerRegressor
     from .estimators.hawkes import TransformerHawkesRegressor
     from .transformers.bochner import BochnerTimeEncoder
-    from .transformers.hippo import HiPPOFeaturizer
+    from .transformers.hippo import HiPPOFeaturizer, hippo_matrices
     from .transformers.sliding_dft import SlidingDFT
     from .transformers.stft import STFTFeaturizer
     from .transformers.zca import ZCAWhitener
@@ -23,6 +23,7 @@ __all__ = [
     "SlidingDFT",
     "TransformerHawkesRegressor",
     "ZCAWhitener",
+    "hippo_matrices",
 ]
 
 # Loaded on first use, so that only the neural estimators pay for importing torch.
@@ -35,6 +36,7 @@ _MODULES = {
     "SlidingDFT": ".transformers.sliding_dft",
     "TransformerHawkesRegressor": ".estimators.hawkes",
     "ZCAWhitener": ".transformers.zca",
+    "hippo_matrices": ".transformers.hippo",
 }
 
 

@@ -158,7 +158,27 @@ def _from_array(X: np.ndarray, container: Literal["table", "array"]) -> Cases:
 def _from_list(items: Sequence[Any]) -> Cases:
     if len(items) == 0:
         raise ValueError("X has no cases.")
-    data = []
+    data = _plain_cases(items) or _checked_cases(items)
+    lengths = np.array([case.shape[1] for case in data])
+    dtype = np.result_type(*map(result_dtype, {case.dtype for case in data}))
+    return Cases(data, lengths, dtype, "list", int(lengths.max()))
+
+
+def _plain_cases(items: Sequence[Any]) -> list[np.ndarray] | None:
+    """Pass numeric arrays of one layout whole: checking each can cost more than its transform."""
+    if set(map(type, items)) != {np.ndarray}:
+        return None
+    if any(dtype.kind not in "fiub" for dtype in {item.dtype for item in items}):
+        return None
+    ranks = {item.ndim for item in items}
+    if ranks == {1}:
+        return [item[None] for item in items]
+    alike = ranks == {2} and len(set(map(len, items))) == 1 and len(items[0]) > 0
+    return list(items) if alike else None
+
+
+def _checked_cases(items: Sequence[Any]) -> list[np.ndarray]:
+    data: list[np.ndarray] = []
     for index, item in enumerate(items):
         case = as_array(item, f"Case {index}")
         if case.ndim not in (1, 2) or (case.ndim == 2 and case.shape[0] == 0):
@@ -174,9 +194,7 @@ def _from_list(items: Sequence[Any]) -> Cases:
                 "(n_timepoints, n_channels), transpose them: [case.T for case in X]."
             )
         data.append(case)
-    lengths = np.array([case.shape[1] for case in data])
-    dtype = np.result_type(*map(result_dtype, {case.dtype for case in data}))
-    return Cases(data, lengths, dtype, "list", int(lengths.max()))
+    return data
 
 
 def _check_channels(estimator: BaseEstimator, cases: Cases) -> None:
@@ -199,7 +217,7 @@ def _without_padding(cases: Cases) -> Cases:
     if cases.lengths.min() == 0:
         raise ValueError(f"Case {cases.lengths.argmin()} is empty.")
     data = cases.data
-    last = data[:, 0, -1] if isinstance(data, np.ndarray) else [case[0, -1] for case in data]
+    last = data[:, 0, -1] if isinstance(data, np.ndarray) else [case.item(0, -1) for case in data]
     padded = np.flatnonzero(np.isnan(last))
     if len(padded) == 0:
         return cases

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler
 from skorch.history import History
@@ -199,6 +201,20 @@ class Net(NeuralNet):
         if self.plan.patience is None or len(self.history) == 0:
             return False
         return not any(self.history[-self.plan.patience :, "valid_loss_best"])
+
+
+class ClassifierNet(ClassifierMixin, Net):
+    """Lets skorch's scoring callbacks read the outputs as logits of the classes 0, 1, ..."""
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.arange(self.module_.head.out_features)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(super().predict_proba(X), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.predict_proba(X).argmax(axis=1)
 
 
 def plain_history(history: History) -> list[dict[str, Any]]:

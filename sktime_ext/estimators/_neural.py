@@ -11,6 +11,7 @@ from typing import Any
 import joblib
 import numpy as np
 import torch
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
@@ -19,7 +20,7 @@ from tqdm.auto import tqdm
 from .._base import Estimator, check_choice, check_count
 from ._batches import Batches, TrainingData, split_validation
 from ._callbacks import Checkpoint, Progress, shows_progress
-from ._net import Net, Plan, plain_history
+from ._net import ClassifierNet, Net, Plan, plain_history
 from ._runtime import build_seeded, choose_device, trains_in_bfloat16
 
 MAX_D_MODEL = 4096
@@ -129,13 +130,15 @@ class NeuralEstimator(Estimator, ABC):
             disable=not shows_progress(self.verbose),
         )
         callbacks = [*(self.callbacks or []), Progress(bar), *filter(None, [checkpoint])]
-        with bar, torch.inference_mode(False), torch.enable_grad():
+        no_autocast = torch.autocast(device.type, enabled=False)  # whatever the caller has on
+        with bar, torch.inference_mode(False), torch.enable_grad(), no_autocast:
             warm = hasattr(self, "module_")
             module = deepcopy(self.module_) if warm else build_seeded(self._build_module, seed)
             if prepare:
                 prepare(module)
             settings = {"lr": float(self.lr), "max_epochs": n_epochs, "device": device}
-            net = Net(module, plan, callbacks=callbacks, **settings).prepare(train, valid)
+            kind = ClassifierNet if is_classifier(self) else Net
+            net = kind(module, plan, callbacks=callbacks, **settings).prepare(train, valid)
             if saved:
                 net.restore(saved)
             self.module_: nn.Module = net.run()

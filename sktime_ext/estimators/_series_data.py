@@ -83,7 +83,7 @@ def survey(data: SeriesData, y: np.ndarray) -> dict[str, Any]:
     gaps = rng.permutation(gaps)[:N_LEVELS]
     levels[: len(gaps)] = gaps / np.sqrt(max(len(gaps), 1))
     return {
-        "step_scale": np.sqrt(steps / n).clip(1e-3),
+        "step_scale": np.where(steps > 0, np.sqrt(steps / n).clip(1e-3), 1.0),
         "ordered": bool(data.cases.n_channels >= 16 and np.quantile(neighbours / n, 0.1) > 0.5),
         "levels": levels,
     }

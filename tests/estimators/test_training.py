@@ -1,0 +1,231 @@
+"""The shared training path, through the classifier."""
+
+import pickle
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from skorch import callbacks as skorch_callbacks
+from skorch.callbacks import Callback
+
+from sktime_ext import ConformerClassifier
+from sktime_ext.estimators._batches import Batches, split_validation, to_tensors
+from sktime_ext.estimators._series_data import SeriesData
+
+RNG = np.random.default_rng(0)
+Y = np.arange(24) % 2
+X = [RNG.normal(size=(2, RNG.integers(10, 30))) + label for label in Y]
+
+
+def small(**parameters):
+    defaults = {"d_model": 8, "n_layers": 1, "n_heads": 2, "max_epochs": 4, "random_state": 0}
+    return ConformerClassifier(**{**defaults, "device": "cpu", **parameters})
+
+
+def probabilities(**parameters):
+    return small(**parameters).fit(X, Y).predict_proba(X)
+
+
+class Interrupt(Callback):
+    def __init__(self, epoch):
+        self.epoch = epoch
+
+    def on_batch_end(self, net, **kwargs):
+        if len(net.history) == self.epoch:
+            raise KeyboardInterrupt
+
+
+def test_a_seed_fixes_the_model_in_threads_too_and_moves_no_global_generator():
+    def states():
+        legacy = np.random.get_state()  # noqa: NPY002
+        return pickle.dumps([torch.get_rng_state().numpy(), legacy, random.getstate()])
+
+    before = states()
+    expected = probabilities()
+    with ThreadPoolExecutor(3) as pool:
+        *same, other = pool.map(lambda seed: probabilities(random_state=seed), [0, 0, 1])
+    pickle.loads(pickle.dumps(small().fit(X, Y)))
+    assert states() == before
+    assert_array_equal(same, [expected, expected])
+    assert not np.allclose(other, expected)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "error"),
+    [
+        ({"callbacks": [Interrupt(2)]}, KeyboardInterrupt),
+        ({"callbacks": [Interrupt(2), skorch_callbacks.EarlyStopping()]}, KeyboardInterrupt),
+        ({"lr": 1e30}, ValueError),
+        ({"n_heads": 3}, ValueError),
+    ],
+)
+def test_a_failed_fit_raises_and_leaves_no_model(parameters, error):
+    model = small().fit(X, Y).set_params(**parameters)
+    with pytest.raises(error):
+        model.fit(X, Y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_a_failed_warm_start_leaves_the_model_that_it_began_with():
+    model = small(warm_start=True).fit(X, Y)
+    expected = model.predict_proba(X)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(callbacks=[Interrupt(2)]).fit(X, Y + 5)
+    assert_array_equal(model.predict_proba(X), expected)
+    assert model.classes_.tolist() == [0, 1]
+
+
+def test_early_stopping_stops_and_keeps_the_best_epoch():
+    class Keep(Callback):
+        def on_train_end(self, net, X, **kwargs):
+            self.loss = np.mean([net.validation_step(b)["loss"].item() for b in net._valid])
+
+    keep = Keep()
+    model = small(early_stopping=True, max_epochs=40, lr=0.03, augment=False, callbacks=[keep])
+    losses = [row["valid_loss"] for row in model.fit(X, np.arange(24) // 12).history_]
+    assert len(losses) == np.argmin(losses) + 11 < 40
+    assert keep.loss == pytest.approx(min(losses))
+
+
+def test_skorch_callbacks_work():
+    callbacks = [
+        ("rate", skorch_callbacks.LRScheduler("StepLR", step_size=1, gamma=0.5)),
+        skorch_callbacks.GradientNormClipping(0.5),
+        skorch_callbacks.EpochScoring("accuracy", name="accuracy", lower_is_better=False),
+        skorch_callbacks.EpochScoring("neg_log_loss", name="likelihood", on_train=True),
+        skorch_callbacks.EarlyStopping(patience=2, threshold=10, threshold_mode="abs"),
+    ]
+    history = small(max_epochs=9, lr=0.01, callbacks=callbacks).fit(X, Y).history_
+    assert [row["lr"] for row in history] == [0.01, 0.005, 0.0025]
+    assert all(row["accuracy"] in (0, 0.5, 1) and row["likelihood"] < 0 for row in history)
+
+
+def test_a_killed_fit_resumes_to_the_same_model(tmp_path):
+    model = small(max_epochs=6, early_stopping=True, checkpoint=tmp_path / "saved")
+    (tmp_path / "job").write_bytes(pickle.dumps((model, X, Y)))
+    script = """
+import os, pickle, sys
+from skorch.callbacks import Callback
+class Die(Callback):
+    def on_batch_end(self, net, **kwargs):
+        if len(net.history) == 4:
+            os._exit(9)
+model, X, y = pickle.load(open(sys.argv[1], "rb"))
+model.set_params(callbacks=[Die()]).fit(X, y)
+"""
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / "job"]).returncode == 9
+    model.set_params(callbacks=[Interrupt(1)]).fit(X, Y)  # raises if it starts afresh
+    assert len(model.history_) == 6
+    assert_array_equal(model.predict_proba(X), probabilities(max_epochs=6, early_stopping=True))
+
+
+def test_fits_that_share_a_checkpoint_folder_do_not_mix(tmp_path):
+    small(checkpoint=tmp_path).fit(X, 1 - Y)
+    small(checkpoint=tmp_path, lr=0.1).fit(X, Y)
+    assert_array_equal(probabilities(checkpoint=tmp_path), probabilities())
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_progress_is_shown_only_when_asked_or_on_a_terminal(capsys):
+    small().fit(X, Y)
+    assert capsys.readouterr() == ("", "")
+    small(verbose=True).fit(X, Y)
+    assert "8/8" in capsys.readouterr().err
+
+
+def test_ambient_torch_modes_do_not_matter():
+    expected = probabilities()
+    with torch.inference_mode(), torch.autocast("cpu"):
+        assert_array_equal(probabilities(), expected)
+
+
+def test_bf16_trains_and_float32_predicts():
+    model = small(precision="bf16", max_epochs=30, lr=0.02).fit(X, Y)
+    assert model.score(X, Y) > 0.9
+    assert {p.dtype for p in model.module_.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize("pooling", ["attentive", "mean-max"])
+def test_no_tensor_is_made_on_another_device(pooling, monkeypatch):
+    """With the model on "meta", a tensor made on the CPU shows among an operation's inputs."""
+
+    class OneDevice(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            tensors = [a for a in [*args, *(kwargs or {}).values()] if torch.is_tensor(a)]
+            assert {tensor.device.type for tensor in tensors} <= {"meta"}, func
+            return func(*args, **(kwargs or {}))
+
+    model = small(pooling=pooling, subsampling=2).fit(X, Y)
+    data = SeriesData(model._read_fitted(X), model._scaling_, Y, np.ones(24, "f"), "auto")
+    batch = to_tensors(data.batch(np.arange(5)), torch.device("meta"))
+    module = model.module_.to("meta").train()
+    monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
+    with OneDevice():
+        module.loss(**batch)[0].backward()
+
+
+def test_an_absent_device_is_refused_at_fit_and_passed_over_at_predict():
+    with pytest.raises(ValueError, match="not available"):
+        small(device="cuda:99").fit(X, Y)
+    model = small().fit(X, Y).set_params(device="cuda:99")
+    assert_array_equal(model.predict_proba(X), probabilities())
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=60), st.floats(0.01, 0.99))
+def test_the_validation_split_is_a_partition_that_trains_on_every_class(strata, fraction):
+    strata = np.array(strata)
+    train, valid = split_validation(strata, fraction, np.random.default_rng(0))
+    assert sorted([*train, *valid]) == list(range(len(strata)))
+    assert set(strata[train]) == set(strata)
+
+
+def test_batches_cover_each_item_once_with_little_padding():
+    class Items:
+        lengths = np.random.default_rng(0).integers(10, 1000, 1000)
+
+        def batch(self, indices):
+            return {"y": indices}
+
+    batches = Batches(Items(), np.arange(1000), 32, torch.device("cpu"))
+    batches.shuffle(np.random.default_rng(0))
+    groups = [y.numpy() for _, y in batches]
+    assert sorted(np.concatenate(groups)) == list(range(1000))
+    assert {len(group) for group in groups} == {31, 32}
+    assert sum(len(g) * Items.lengths[g].max() for g in groups) < 1.4 * Items.lengths.sum()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_a_model_trained_on_a_gpu_predicts_alike_on_the_cpu(precision):
+    before = torch.cuda.get_rng_state()
+    model = small(device="auto", precision=precision, max_epochs=30, lr=0.02, subsampling=2).fit(
+        X, Y
+    )
+    assert next(model.module_.parameters()).is_cuda
+    assert model.score(X, Y) > 0.9
+    assert torch.equal(before, torch.cuda.get_rng_state())
+    saved = pickle.dumps(model)
+    assert b"torch" not in saved
+    on_cpu = pickle.loads(saved).set_params(device="cpu")
+    assert_allclose(on_cpu.predict_proba(X), model.predict_proba(X), atol=1e-5)
+    assert model.attention(X[0]).shape[:2] == (1, 2)
+
+
+@pytest.mark.gpu
+def test_a_gpu_fit_repeats_and_resumes(tmp_path):
+    settings = {"device": "cuda", "early_stopping": True, "subsampling": 2}
+    with pytest.raises(KeyboardInterrupt):
+        probabilities(checkpoint=tmp_path, callbacks=[Interrupt(3)], **settings)
+    resumed = probabilities(checkpoint=tmp_path, callbacks=[Interrupt(1)], **settings)
+    assert_array_equal(resumed, probabilities(**settings))

@@ -1,0 +1,110 @@
+"""What every estimator owes scikit-learn, its documentation and its saved models."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+
+import pytest
+from numpydoc.docscrape import NumpyDocString
+from sklearn.base import clone
+from sklearn.utils import estimator_checks, get_tags
+
+import sktime_ext
+from sktime_ext import (
+    BochnerTimeEncoder,
+    ConformerClassifier,
+    ConformerRegressor,
+    HiPPOFeaturizer,
+    STFTFeaturizer,
+    TransformerHawkesRegressor,
+    ZCAWhitener,
+)
+
+SMALL = {"d_model": 16, "n_layers": 1, "n_heads": 2, "device": "cpu"}
+TRANSFORMERS = [STFTFeaturizer(), HiPPOFeaturizer(), ZCAWhitener(), BochnerTimeEncoder()]
+ESTIMATORS = [
+    *TRANSFORMERS,
+    ConformerClassifier(**SMALL, max_epochs=6, batch_size=32, lr=0.02),
+    ConformerRegressor(**SMALL, max_epochs=12, batch_size=32, lr=0.02),
+    TransformerHawkesRegressor(**SMALL, max_epochs=2),
+]
+
+
+def name_of(value):
+    return type(value).__name__ if hasattr(value, "fit") else value.__name__
+
+
+def expected_failures(estimator):
+    if isinstance(estimator, ConformerClassifier | ConformerRegressor):
+        reason = "repeating a case changes the minibatches, as it does for scikit-learn's SGD"
+        return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return {}
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize("transformer", TRANSFORMERS, ids=name_of)
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_get_feature_names_out_error,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_set_output_transform_polars,
+        estimator_checks.check_global_output_transform_pandas,
+        estimator_checks.check_global_set_output_transform_polars,
+    ],
+    ids=name_of,
+)
+def test_feature_names_and_set_output(transformer, check):
+    check(name_of(transformer), clone(transformer))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS[:-1], ids=name_of)
+def test_column_names_are_checked(estimator):
+    assert get_tags(estimator).input_tags.two_d_array
+    estimator_checks.check_dataframe_column_names_consistency(name_of(estimator), clone(estimator))
+
+
+def documented_callables():
+    for name in sktime_ext.__all__:
+        public = getattr(sktime_ext, name)
+        yield public
+        if inspect.isclass(public):
+            for method_name, method in inspect.getmembers(public, inspect.isfunction):
+                if method_name[0] != "_" and method.__module__.startswith("sktime_ext"):
+                    yield method
+
+
+@pytest.mark.parametrize("public", documented_callables(), ids=lambda f: f.__qualname__)
+def test_docstrings_match_signatures(public):
+    entries = NumpyDocString(inspect.getdoc(public))["Parameters"]
+    documented = [name for entry in entries for name in entry.name.split(", ")]
+    assert documented == [name for name in inspect.signature(public).parameters if name != "self"]
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=name_of)
+def test_a_newer_format_is_refused(estimator, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr("sktime_ext._base.FORMAT_VERSION", 99)
+        saved = pickle.dumps(estimator)
+    with pytest.raises(ValueError, match=r"saved in format 99.*Upgrade sktime_ext"):
+        pickle.loads(saved)
+
+
+def test_transformers_load_neither_torch_nor_an_extra():
+    script = """
+import sys, numpy as np, sktime_ext
+for name in "STFTFeaturizer HiPPOFeaturizer ZCAWhitener BochnerTimeEncoder".split():
+    getattr(sktime_ext, name)().fit_transform(np.random.default_rng(0).normal(size=(9, 8)))
+print(*sorted({"torch", "skorch", "matplotlib", "sktime", "aeon", "dask"} & set(sys.modules)))
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    assert result.stdout.strip() == b""

@@ -1,0 +1,183 @@
+"""The series contract, which scikit-learn's checks do not reach: 3D, ragged and messy input."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from sktime_ext import (
+    ConformerClassifier,
+    ConformerRegressor,
+    HiPPOFeaturizer,
+    STFTFeaturizer,
+    ZCAWhitener,
+)
+
+SMALL = {"d_model": 8, "n_layers": 1, "n_heads": 2, "max_epochs": 2, "random_state": 0}
+ESTIMATORS = {
+    "stft": STFTFeaturizer(n_fft=16),
+    "stft-sequence": STFTFeaturizer(n_fft=16, output="sequence"),
+    "hippo": HiPPOFeaturizer(order=6),
+    "hippo-sequence": HiPPOFeaturizer(order=6, measure="legt", output="sequence"),
+    "zca": ZCAWhitener(),
+    "classifier": ConformerClassifier(**SMALL, subsampling=4, device="cpu"),
+    "regressor": ConformerRegressor(**SMALL, subsampling=4, device="cpu"),
+}
+X = np.random.default_rng(0).integers(-30_000, 30_000, (8, 3, 50)).astype(float)
+X.flags.writeable = False
+Y = np.arange(8) % 2
+RAGGED = [case[:, :n] for case, n in zip(X, [50, 7, 33, 18, 49, 25, 2, 40], strict=True)]
+
+
+@pytest.fixture(params=ESTIMATORS)
+def estimator(request):
+    return clone(ESTIMATORS[request.param])
+
+
+def apply(fitted, cases):
+    method = "predict_proba" if is_classifier(fitted) else "predict"
+    return getattr(fitted, "transform" if hasattr(fitted, "transform") else method)(cases)
+
+
+def results(estimator, cases):
+    return apply(clone(estimator).fit(cases, Y), cases)
+
+
+def assert_same_cases(actual, expected, tolerance=1e-4):
+    """Compare case by case, each on its own scale, whatever NaN pads it."""
+    for got, wanted in zip(actual, expected, strict=True):
+        got, wanted = (
+            np.atleast_1d(case)[np.isfinite(np.atleast_1d(case))] for case in (got, wanted)
+        )
+        assert wanted.size
+        assert_allclose(got, wanted, rtol=0, atol=tolerance * max(abs(wanted).max(), 1e-300))
+
+
+def memory_mapped(cases, folder):
+    np.save(folder / "cases.npy", cases)
+    return np.load(folder / "cases.npy", mmap_mode="r")
+
+
+def object_array(cases):
+    return pd.Series(list(cases)).to_numpy()
+
+
+def nested_frame(cases):
+    return pd.DataFrame({f"c{i}": [pd.Series(case[i]) for case in cases] for i in range(3)})
+
+
+def nan_padded(cases):
+    widths = [((0, 0), (0, 55 - case.shape[1])) for case in cases]
+    return np.stack(
+        [np.pad(c, w, constant_values=np.nan) for c, w in zip(cases, widths, strict=True)]
+    )
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        pytest.param(lambda x, _: x.astype(np.int16), id="int16"),
+        pytest.param(lambda x, _: x.astype(">f8"), id="big-endian"),
+        pytest.param(lambda x, _: np.asfortranarray(x), id="fortran"),
+        pytest.param(lambda x, _: np.repeat(x[..., ::-1], 2, 2)[..., ::-2], id="strided"),
+        pytest.param(memory_mapped, id="memory-mapped"),
+        pytest.param(lambda x, _: torch.tensor(x, requires_grad=True), id="tensor"),
+        pytest.param(lambda x, _: list(torch.tensor(x)), id="tensors"),
+        pytest.param(lambda x, _: x.tolist(), id="lists"),
+    ],
+)
+def test_any_array_gives_what_a_float_copy_does(estimator, hold, tmp_path):
+    assert_same_cases(results(estimator, hold(X, tmp_path)), results(estimator, X))
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        object_array,
+        nested_frame,
+        nan_padded,
+        pytest.param(lambda cases: np.ma.masked_invalid(nan_padded(cases)), id="masked"),
+        pytest.param(lambda cases: [pd.DataFrame(case.T) for case in cases], id="frames"),
+        pytest.param(
+            lambda cases: pl.DataFrame({f"c{i}": [c[i].tolist() for c in cases] for i in range(3)}),
+            id="polars-lists",
+        ),
+    ],
+)
+def test_any_ragged_container_gives_what_a_list_does(estimator, hold):
+    actual = results(estimator, hold(RAGGED))
+    if isinstance(actual, pd.DataFrame | pl.DataFrame):  # the whitener keeps its container
+        actual = [np.array(list(row)) for row in actual.to_numpy()]
+    assert_same_cases(actual, results(estimator, RAGGED))
+
+
+def test_a_case_does_not_depend_on_its_batch(estimator):
+    estimator.fit(X, Y)
+    cases = [X[0, :, :9] * 1e-6, np.tile(X[1], 9) * 30, X[2, :, :1], X[3]]
+    alone = [apply(estimator, [case])[0] for case in cases]
+    assert_same_cases(apply(estimator, cases), alone)
+    assert len({np.shape(result)[:1] for result in alone}) == 1
+    assert all(np.isfinite(result).all() for result in alone)
+
+
+def test_input_is_not_modified(estimator):
+    cases = nan_padded(RAGGED)
+    results(estimator, cases)
+    assert_array_equal(cases, nan_padded(RAGGED))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", [n for n, e in ESTIMATORS.items() if hasattr(e, "transform")])
+def test_float_type_is_kept(name, dtype):
+    for cases in (X.astype(dtype), [case.astype(dtype) for case in RAGGED]):
+        assert results(ESTIMATORS[name], cases)[0].dtype == dtype
+
+
+def test_swapped_axes_are_named(estimator):
+    with pytest.raises(ValueError, match=r"\(n_channels, n_timepoints\).*case\.T"):
+        estimator.fit([case.T for case in RAGGED], Y)
+    with pytest.raises(ValueError, match=r"n_channels, n_timepoints.*transpose\(0, 2, 1\)"):
+        apply(estimator.fit(X, Y), X.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize("container", [np.array, list])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_bad_value_names_its_case(estimator, value, container):
+    bad = X.copy()
+    bad[5, 1, 20] = value
+    if np.isnan(value) and isinstance(estimator, HiPPOFeaturizer):  # a missing sample
+        assert np.isfinite(results(estimator, container(bad))).all()
+        return
+    with pytest.raises(ValueError, match=r"Case 5 contains (NaN|infinity)"):
+        apply(estimator.fit(X, Y), container(bad))
+    with pytest.raises(ValueError, match=r"Case 5 contains (NaN|infinity)"):
+        results(estimator, container(bad))
+
+
+@pytest.mark.parametrize("empty", [np.empty((3, 0)), np.full((3, 4), np.nan)])
+def test_an_empty_case_is_named_and_leaves_no_model(estimator, empty):
+    estimator.fit(X, Y)
+    with pytest.raises(ValueError, match="Case 7 is empty"):
+        estimator.fit([*RAGGED[:7], empty], Y)
+    with pytest.raises(NotFittedError):
+        apply(estimator, X)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+@pytest.mark.parametrize("name", ["stft-sequence", "hippo-sequence", "zca"])
+def test_sequences_cannot_be_frames(name, container):
+    with pytest.raises(ValueError, match=r'set_output\(transform="default"\)'):
+        clone(ESTIMATORS[name]).set_output(transform=container).fit_transform(X)
+
+
+@pytest.mark.parametrize("name", ["stft-sequence", "hippo-sequence", "zca"])
+def test_sequences_feed_the_conformer_in_cross_validation(name):
+    pipeline = make_pipeline(ESTIMATORS[name], ESTIMATORS["classifier"])
+    scores = cross_val_score(pipeline, RAGGED, Y, cv=2, scoring="neg_log_loss", error_score="raise")
+    assert np.isfinite(scores).all()
