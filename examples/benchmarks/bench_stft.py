@@ -4,8 +4,6 @@ The part `recordings` reads ``spoken_digits/`` under --data: the recordings of
 https://github.com/Jakobovski/free-spoken-digit-dataset
 """
 
-import time
-
 import librosa
 import numpy as np
 import scipy.fft
@@ -22,15 +20,6 @@ THREADS = torch.get_num_threads()
 
 def noise(*shape, dtype=np.float32):
     return np.random.default_rng(0).standard_normal(shape, dtype)
-
-
-def milliseconds(functions, repeats):
-    """Time one function after another: in turns, each would meet the last one's spinning BLAS."""
-    times = []
-    for function in functions:
-        time.sleep(0.2)
-        times.append(1e3 * best_times({"": function}, repeats)[""])
-    return times
 
 
 def peers(n_fft, hop, n_mels=None, sample_rate=None, dtype=np.float32):
@@ -86,7 +75,7 @@ def race(title, X, n_fft, hop, n_mels=None, sample_rate=None, repeats=3):
         np.testing.assert_allclose(peer(X[0]), ours, atol=1e-3 * abs(ours).max())
         ragged = isinstance(X, list)
         functions[name] = lambda f=peer, ragged=ragged: [f(x) for x in X] if ragged else f(X)
-    times = milliseconds(functions.values(), repeats)
+    times = [1e3 * seconds for seconds in best_times(functions, repeats).values()]
     return title, *times, min(times[1:]) / times[0]
 
 

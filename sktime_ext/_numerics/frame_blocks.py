@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .lanes import MAX_LANES
-from .spectrogram import Framing
+from .spectrogram import Framing, count_frames
 from .threads import kernel, map_blocks
 
 Series = np.ndarray | list[np.ndarray]  # 3D, or (n_channels, n_i) each
@@ -68,18 +68,23 @@ class FrameBlocks:
         self._data, self._function, self._n_threads = data, function, n_threads
         self._n_channels = len(data[0])
         framing = function.framing
-        self._lengths = lengths.repeat(self._n_channels)
-        self._counts = framing.count(self._lengths)
-        self._ends = self._counts.cumsum()
+        table = _list_rows(lengths, self._n_channels, framing.n_fft, framing.hop, framing.pad)
+        self._lengths, self._counts, self._bounds = table
         self._block_frames = max(
             _BLOCK_SAMPLES // max(framing.n_fft, framing.hop),
             MAX_LANES if framing.hop <= framing.n_fft else 1,
         )
 
+    def n_frames(self, *, padded: bool) -> int:
+        """Return the frames of all rows, or with `padded` as if each were the longest."""
+        if padded and not isinstance(self._data, np.ndarray):
+            return int(self._counts.max()) * len(self._counts)
+        return int(self._bounds[-1])
+
     def sequences(self) -> Series:
         """Return (n_channels * n_bins, n_frames) values a case, in a container like the data's."""
         n_bins = self._function.n_bins
-        bounds = np.concatenate([[0], self._ends]) * n_bins
+        bounds = self._bounds * n_bins
         out = np.empty(bounds[-1], self._function.dtype)
 
         def fill(block: slice | _Piece) -> None:
@@ -134,7 +139,7 @@ class FrameBlocks:
         groups, pieces, row, size = [], [], 0, self._block_frames
         while row < len(self._counts):
             count = int(self._counts[row])
-            stop = int(self._ends.searchsorted(self._ends[row] - count + size, "right"))
+            stop = int(self._bounds.searchsorted(self._bounds[row] + size, "right")) - 1
             if stop > row:
                 groups.append(slice(row, stop))
             else:
@@ -176,6 +181,25 @@ def _merge(a: tuple[int, np.ndarray], b: tuple[int, np.ndarray]) -> tuple[int, n
     variance = (1 - share) * (std_a**2 + share * gap**2) + share * std_b**2
     merged = mean_a + share * gap, variance**0.5, np.minimum(min_a, min_b), np.maximum(max_a, max_b)
     return n_a + n_b, np.array(merged)
+
+
+@kernel
+def _list_rows(
+    case_lengths: np.ndarray, n_channels: int, n_fft: int, hop: int, pad: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each row's samples and frames, and the frames before each row and the end.
+
+    Compiled, because numpy's calls would cost more than the transform of a small case.
+    """
+    n_rows = len(case_lengths) * n_channels
+    lengths, counts = np.empty(n_rows, np.intp), np.empty(n_rows, np.intp)
+    bounds = np.empty(n_rows + 1, np.intp)
+    bounds[0] = 0
+    for row in range(n_rows):
+        lengths[row] = case_lengths[row // n_channels]
+        counts[row] = count_frames(lengths[row], n_fft, hop, pad)
+        bounds[row + 1] = bounds[row] + counts[row]
+    return lengths, counts, bounds
 
 
 @kernel

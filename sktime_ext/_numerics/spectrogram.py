@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
+from numba.extending import register_jitable
 from numpy.lib.stride_tricks import sliding_window_view
 
 from . import lanes
@@ -33,7 +34,13 @@ class Framing:
 
     def count(self, n_samples: Any) -> Any:
         """Return the number of frames of a series, which is at least 1."""
-        return np.maximum(n_samples + (2 * self.pad - self.n_fft), 0) // self.hop + 1
+        return count_frames(n_samples, self.n_fft, self.hop, self.pad)
+
+
+@register_jitable
+def count_frames(n_samples: Any, n_fft: int, hop: int, pad: int) -> Any:
+    """Do `Framing.count`, in kernels too."""
+    return np.maximum(n_samples + 2 * pad - n_fft, 0) // hop + 1
 
 
 class Analyser:
@@ -78,7 +85,7 @@ class Analyser:
             raise FloatingPointError
         if len(self._plan.order) == 0:
             signal, starts, window = self._transformed_by_scipy(signal, starts)
-        out, checks = _spectra(
+        out, finite = _spectra(
             signal,
             starts,
             window,
@@ -90,21 +97,20 @@ class Analyser:
             *self._mel,
             *self._dct,
         )
-        if checks.any():
+        if not finite:
             raise FloatingPointError
         return out.view(self.dtype)
 
     def _transformed_by_scipy(self, signal: np.ndarray, starts: np.ndarray) -> Any:
         """Return the frames' FFTs in the place of the frames, for a size that has no plan."""
         n_fft = self.framing.n_fft
-        frames = sliding_window_view(signal, n_fft)[starts]
+        frames = sliding_window_view(signal, n_fft)[np.append(starts, 0)]  # slack for vector reads
         with np.errstate(over="ignore"):
             frames *= self._window[:n_fft]
         spectra = scipy.fft.rfft(frames).view(self.real)
-        slack = np.zeros(MAX_LANES, self.real)
         width = spectra.shape[1]
         ones = np.ones(width + MAX_LANES, self.real)
-        return np.concatenate([spectra.ravel(), slack]), np.arange(len(starts)) * width, ones
+        return spectra.ravel(), np.arange(len(starts)) * width, ones
 
 
 def invert(spectra: np.ndarray, window: np.ndarray, framing: Framing, n_samples: int) -> np.ndarray:
@@ -183,8 +189,8 @@ def _spectra(
     dct_first: np.ndarray,
     dct_bounds: np.ndarray,
     dct_weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the spectra of the frames at `starts`, and checks that are 0 if all are finite."""
+) -> tuple[np.ndarray, bool]:
+    """Return the spectra of the frames at `starts`, and whether all are finite."""
     n_lanes = VECTOR_BYTES // signal.itemsize
     n_tiles = -(-len(starts) // n_lanes)
     n_bands = len(mel_first) or n_freqs
@@ -220,7 +226,10 @@ def _spectra(
             store(out, k * stride + tile, load(values, k))
             check = check + load(values, k) * 0
     store(work, 0, check)
-    return out.reshape(n_bins, stride * n_lanes), work[:n_lanes]
+    total = 0.0  # every value went in times 0, which leaves only NaN to show
+    for lane in range(n_lanes):
+        total += work[lane]
+    return out.reshape(n_bins, stride * n_lanes), total == 0
 
 
 @inner()

@@ -34,6 +34,8 @@ class STFTStream(Versioned):
         Frames returned since the series began.
     """
 
+    _held: np.ndarray  # (n_channels, n), from the start of the next frame
+
     def __init__(self, featurizer: STFTFeaturizer) -> None:
         self._pad = featurizer._framing().pad
         self._featurizer = copy(featurizer).set_params(center=False)  # the stream does the padding
@@ -82,7 +84,7 @@ class STFTStream(Versioned):
         return frames
 
     def _restart(self) -> None:
-        self._held: np.ndarray = np.zeros((self._featurizer.n_channels_in_, self._pad), np.float32)
+        self._held = np.zeros((self._featurizer.n_channels_in_, self._pad), np.float32)
         self.n_samples_seen_: int = 0
         self.n_frames_: int = 0
 

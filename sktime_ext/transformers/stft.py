@@ -176,10 +176,11 @@ class STFTFeaturizer(SeriesFeaturizer):
             self.window_, win_length = make_window(self, self.n_fft_)
             self.hop_length_ = int(self.hop_length or max(1, win_length // 4))
             self.n_mels_ = choose_n_mels(self, self.n_fft_)
+            self._mel_range_, self._bin_width_ = mel_range(self), bin_width(self, self.n_fft_)
             self.frequencies_ = (
-                mel.mel_edges(self.n_mels_, *mel_range(self))[1:-1]
+                mel.mel_edges(self.n_mels_, *self._mel_range_)[1:-1]
                 if self.n_mels_
-                else np.arange(self.n_fft_ // 2 + 1) * float(self.sample_rate or 1) / self.n_fft_
+                else np.arange(self.n_fft_ // 2 + 1) * self._bin_width_
             )
             self.n_bins_ = int(self.n_mfcc or len(self.frequencies_))
             self.floor_ = self._choose_floor(cases)
@@ -201,23 +202,23 @@ class STFTFeaturizer(SeriesFeaturizer):
             A table whose columns run over channels, then segments, statistics and bins. Or
             sequences of shape (n_cases, n_channels * n_bins, n_frames): a list if `X` was one.
         """
-        check_is_fitted(self)
+        if not hasattr(self, "floor_"):  # the full check is a tenth of a small case's time
+            check_is_fitted(self)
         if is_dask_array(X):
             return map_cases(self.transform, X)
         cases = read_series(self, X, reset=False, scan=False)
         analyser = self._analyser(cases.dtype)
         blocks = FrameBlocks(cases.data, cases.lengths, analyser, self.n_threads)
-        column_bytes = cases.n_channels * self.n_bins_ * analyser.dtype.itemsize
+        frame_bytes = self.n_bins_ * analyser.dtype.itemsize
         try:
             if self.output == "sequence":
                 refuse_frame_output(self)
-                counts = analyser.framing.count(cases.lengths)
-                n_frames = counts.sum() if cases.container == "list" else counts.max() * len(cases)
-                check_output_size(int(n_frames) * column_bytes, "Raise hop_length, or pool.")
+                n_frames = blocks.n_frames(padded=cases.container != "list")
+                check_output_size(n_frames * frame_bytes, "Raise hop_length, or pool.")
                 return cases.as_sequences(blocks.sequences())
             names = statistics(self)
-            n_columns = len(cases) * int(self.n_segments) * len(names)
-            check_output_size(n_columns * column_bytes, "Lower n_segments or n_fft.")
+            n_pools = len(cases) * cases.n_channels * int(self.n_segments) * len(names)
+            check_output_size(n_pools * frame_bytes, "Lower n_segments or n_fft.")
             return blocks.pooled(names, self.n_segments).reshape(len(cases), -1)
         except FloatingPointError:
             pass
@@ -291,7 +292,7 @@ class STFTFeaturizer(SeriesFeaturizer):
     def _mel_filters(self, dtype: np.dtype) -> mel.Banded:
         if not self.n_mels_:
             return mel.no_matrix(dtype)
-        return mel.mel_filters(self.n_mels_, *mel_range(self), bin_width(self, self.n_fft_), dtype)
+        return mel.mel_filters(self.n_mels_, *self._mel_range_, self._bin_width_, dtype)
 
     def _analyser(self, dtype: np.dtype) -> Analyser:
         dct = mel.no_matrix(dtype)
@@ -313,5 +314,5 @@ class STFTFeaturizer(SeriesFeaturizer):
         quietest = powers[powers > 1e-26 * powers.max()].min()
         gain = self.window_ @ self.window_
         if self.n_mels_:
-            gain /= bin_width(self, self.n_fft_)  # a filter has unit area in Hz
+            gain /= self._bin_width_  # a filter has unit area in Hz
         return max(float(FLOOR_RATIO * quietest * gain), 1e-300)
