@@ -70,7 +70,6 @@ class Net(NeuralNet):
         """Set up everything that `run` changes."""
         self.initialize()
         self._train, self._valid = train, valid
-        self._parameters = list(self.module_.parameters())
         self._live = [t for t in self.module_.state_dict().values() if t.is_floating_point()]
         self._mean = [t.clone() for t in self._live] if self.plan.averaging else []
         self._best: dict[str, Tensor] = {}
@@ -108,20 +107,21 @@ class Net(NeuralNet):
         if self._scheduled:
             for group in self.optimizer_.param_groups:
                 group["lr"] = self.lr * one_cycle((self._step + 0.5) / n_steps)
-        self.optimizer_.zero_grad()
+        self._gradient.zero_()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.plan.bfloat16):
             step = self._evaluate(batch)
         step["loss"].backward()
-        nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
+        self._gradient /= (self._gradient.norm() / _MAX_GRADIENT_NORM).clamp(min=1)
         if self.callbacks:
             named = list(self.module_.named_parameters())
             self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
         self.optimizer_.step()
         self._step += 1
-        if self._mean:
-            # Early on the mean spans less, so that it does not hold on to the initial weights.
-            span = min(self.plan.averaging * n_steps, self._step / 3)
-            torch._foreach_lerp_(self._mean, self._live, 1 / max(span, 1))
+        # Early on the mean spans less, so that it does not hold on to the initial weights.
+        span = max(1, min(self.plan.averaging * n_steps, self._step / 3))
+        interval = 4 if span >= 8 else 1  # neighbouring steps are too alike to be worth the time
+        if self._mean and self._step % interval == 0:
+            torch._foreach_lerp_(self._mean, self._live, interval / span)
         return step
 
     @torch.no_grad()
@@ -176,6 +176,7 @@ class Net(NeuralNet):
         set_generator(self.module_, generator.manual_seed(int(rng.integers(2**63))))
         datasets = {"dataset_train": self._train, "dataset_valid": self._valid}
         self.notify("on_epoch_begin", **datasets)
+        self._gradient = _share_gradient(self.module_)  # now, as a callback may freeze layers
         self.run_single_epoch(self._train, True, "train", self.train_step)
         self.history.record("lr", self.optimizer_.param_groups[0]["lr"])
         if self._valid is not None:
@@ -215,6 +216,17 @@ class ClassifierNet(ClassifierMixin, Net):
 
     def predict(self, X: Any) -> np.ndarray:
         return self.predict_proba(X).argmax(axis=1)
+
+
+def _share_gradient(module: nn.Module) -> Tensor:
+    """Make the gradients views of one vector, which one operation clears or clips."""
+    module.zero_grad()
+    trained = [p for p in module.parameters() if p.requires_grad]
+    sizes = [p.numel() for p in trained]
+    gradient = trained[0].new_zeros(sum(sizes))
+    for parameter, part in zip(trained, gradient.split(sizes), strict=True):
+        parameter.grad = part.view_as(parameter)
+    return gradient
 
 
 def plain_history(history: History) -> list[dict[str, Any]]:

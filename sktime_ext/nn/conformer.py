@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from ._convolution import FrameBatchNorm, convolve
 from .dropout import Dropout
 from .packing import Packing
 
@@ -110,24 +110,6 @@ class _RelativeShift(torch.autograd.Function):
         by_lag = gradient.new_zeros(ctx.shape)
         _RelativeShift.by_key(by_lag).copy_(gradient)
         return by_lag
-
-
-class FrameBatchNorm(nn.BatchNorm1d):
-    """BatchNorm of packed frames. A lone frame has no variance, and gets the running one."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        """Normalise ``(n_frames, width)``."""
-        statistics = self.running_mean, self.running_var
-        training = self.training and len(input) > 1
-        return F.batch_norm(input, *statistics, self.weight, self.bias, training, eps=self.eps)
-
-
-def convolve(conv: nn.Conv1d, x: Tensor) -> Tensor:
-    """Apply `conv` along the frames of ``(n_cases, n_frames, width)``, with no transposed copy."""
-    image = x[:, None].permute(0, 3, 1, 2)  # the channels-last layout, which is the fast one
-    stride, padding = (1, conv.stride[0]), (0, int(conv.padding[0]))
-    image = F.conv2d(image, conv.weight[:, :, None], conv.bias, stride, padding, 1, conv.groups)
-    return image.permute(0, 2, 3, 1).squeeze(1)
 
 
 class ConvolutionModule(nn.Module):

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .conformer import FrameBatchNorm, convolve
+from ._convolution import FrameBatchNorm, convolve
 from .dropout import Dropout
 from .packing import Packing
 

@@ -45,9 +45,12 @@ def test_attention_gradient_matches_finite_differences():
 
 def test_convolution_module_matches_channels_first_layers():
     module = build_seeded(lambda: ConvolutionModule(6, 5), 0).double()
-    x = noise(3, 7, 6)
+    x = noise(3, 7, 6).requires_grad_()
     expected = module.out(module.depthwise(module.gate(x).mT).mT.flatten(0, 1))
-    assert_close(module(x.flatten(0, 1), Packing(x)), expected)
+    actual = module(x.flatten(0, 1), Packing(x))
+    assert_close(actual, expected)
+    inputs, direction = [x, module.depthwise.weight], noise(21, 6)
+    assert_close(*(torch.autograd.grad(out, inputs, direction) for out in (actual, expected)))
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
