@@ -15,7 +15,7 @@ _TABLE_VALUES = 2**19
 
 def holds_series(X: Any) -> bool:
     """Say whether `X` is a collection of series; a list of equally long vectors is a table."""
-    items = None if _is_tensor(X) else _list_items(X)
+    items = None if _is_tensor(X) or _is_plain(X) else _list_items(X)
     if items is None or len(items) == 0:
         return len(getattr(X, "shape", ())) > 2
     return np.ndim(items[0]) > 1 or (np.ndim(items[0]) == 1 and len(set(map(len, items))) > 1)
@@ -26,15 +26,24 @@ def read_rows(estimator: BaseEstimator | None, X: Any, *, reset: bool) -> np.nda
 
     The estimator's width and column names are recorded (`reset`) or checked.
     """
-    if _is_tensor(X) or np.ma.isMaskedArray(X):
-        X = as_array(X)
-    elif items := _list_items(X):
-        X = as_array([as_array(item) for item in items] if _is_tensor(items[0]) else items)
-    plain = isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiu"
-    rows = as_array(X if plain else check_array(X, ensure_all_finite=False, input_name="X"))
+    rows = X
+    if not _is_plain(X):
+        if _is_tensor(X) or np.ma.isMaskedArray(X):
+            X = as_array(X)
+        elif items := _list_items(X):
+            X = as_array([as_array(item) for item in items] if _is_tensor(items[0]) else items)
+        rows = as_array(check_array(X, ensure_all_finite=False, input_name="X"))
     if estimator is not None:
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        check_columns(estimator, X, reset=reset)
     return rows
+
+
+def check_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> None:
+    """Record (`reset`) or check the width and the column names of a table."""
+    unnamed = isinstance(X, np.ndarray) and not hasattr(estimator, "feature_names_in_")
+    # With nothing to refuse, validate_data would still cost more than a small transform.
+    if reset or not unnamed or X.shape[1] != estimator.n_features_in_:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def read_weights(sample_weight: Any, n: int) -> np.ndarray | None:
@@ -78,6 +87,10 @@ def map_channels(function: Callable[[np.ndarray], np.ndarray], cases: Cases, X: 
     if cases.container == "list" and isinstance(X, list | tuple) and np.ndim(X[0]) == 1:
         return [case[0] for case in out]
     return out[:, 0] if cases.container == "table" else out
+
+
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiu"
 
 
 def _groups(cases: Cases) -> Iterator[slice]:

@@ -1,5 +1,6 @@
 """Tables whose columns are times, and the targets that their periods are learned from."""
 
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -7,10 +8,10 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
+from .rows import check_columns
 from .series import _is_tensor, as_array
-from .timestamps import Times, _is_missing, read_times
+from .timestamps import Times, missing_objects, read_times
 
 _MOST_CLASSES = 12
 _MOST_SERIES = 8
@@ -19,7 +20,9 @@ _MOST_SERIES = 8
 def read_time_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> dict[str, Times]:
     """Return each column under its name for errors; record or check the width and the names."""
     names: Any = None
-    if nw.dependencies.is_pandas_dataframe(X):
+    if isinstance(X, np.ndarray):
+        columns = list(_as_table(X).T)
+    elif nw.dependencies.is_pandas_dataframe(X):
         columns, names = [column for _, column in X.items()], X
     elif nw.dependencies.is_into_dataframe(X):
         columns = [column.to_native() for column in nw.from_native(X).iter_columns()]
@@ -32,7 +35,7 @@ def read_time_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> dict[
     if not columns or len(columns[0]) == 0:
         raise ValueError("X has no rows or no columns; at least one of each is required.")
     names = np.empty((0, len(columns))) if names is None else names
-    validate_data(estimator, names, reset=reset, skip_check_array=True)
+    check_columns(estimator, names, reset=reset)
     labels = getattr(estimator, "feature_names_in_", range(len(columns)))
     whats = [f"Column {label!r} of X" for label in labels]
     return {what: read_times(column, what) for what, column in zip(whats, columns, strict=True)}
@@ -40,14 +43,16 @@ def read_time_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> dict[
 
 def _as_table(X: Any) -> np.ndarray:
     if isinstance(X, list | tuple):
-        X = np.array(X, object)  # as they are, for `read_times` to judge
+        # As they are, for `read_times` to judge. numpy is slow to find that a list is flat.
+        flat = len(X) and np.ndim(X[0]) == 0
+        X = np.fromiter(X, object, len(X)) if flat else np.array(X, object)
     elif _is_tensor(X):
         X = as_array(X)
     elif not issparse(X):
         X = X if np.ma.isMaskedArray(X) else np.asarray(X)
     if X.ndim == 1 and X.dtype.kind in "MmOUST":
-        some = read_times(X, "X") if X.dtype == object else None
-        if some is None or some.kind != "number" or some.missing.all():
+        first = next(iter(X[~missing_objects(X)] if X.dtype == object else ()), None)
+        if not isinstance(first, Real) or isinstance(first, np.timedelta64):
             return X[:, None]
     if not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size):
         check_array(X, dtype=None, ensure_all_finite=False, input_name="X")  # for its errors
@@ -64,7 +69,7 @@ def read_targets(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"X has {n_rows} rows, but y has shape {y.shape}.")
     columns = y.reshape(n_rows, -1).T
     if y.dtype == object:
-        known = ~np.vectorize(_is_missing, otypes=[bool])(columns).any(axis=0)
+        known = ~np.any([missing_objects(column) for column in columns], axis=0)
     else:
         known = (columns == columns).all(axis=0)
     if not known.any():

@@ -18,6 +18,7 @@ from .zones import EPOCH, parse_offset, utc_offsets, zone_name, zone_of_offsets
 Kind = Literal["datetime", "duration", "number"]
 
 _NANO = 10**9
+_NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 _NAT = np.iinfo(np.int64).min
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": _NANO}
 _FLOAT64 = np.dtype(np.float64)
@@ -118,7 +119,7 @@ def read_times(column: Any, what: str = "X") -> Times:
     if isinstance(column, list | tuple):
         # numpy would round large integers beside a float, and make text of NaN beside text.
         column = np.fromiter(column, object, len(column))
-    elif nw.dependencies.is_pandas_index(column):
+    elif not isinstance(column, np.ndarray) and nw.dependencies.is_pandas_index(column):
         column = column.to_series()
     if not isinstance(column, np.ndarray) and nw.dependencies.is_into_series(column):
         return _from_series(column, what)
@@ -172,6 +173,13 @@ def describe_period(length: float, kind: str) -> str:
     units = ("Y", "D", "h", "min", "s", "ms", "us")
     unit = next((unit for unit in units if length >= _UNIT_SECONDS[unit]), "ns")
     return f"{length / _UNIT_SECONDS[unit]:.5g}{unit}"
+
+
+def missing_objects(items: np.ndarray) -> np.ndarray:
+    """Mark None, NaN, NaT and pandas' NA in a 1D array of objects."""
+    # NA refuses to say whether it equals itself.
+    nulls = {each for each in set(map(type, items)) if each.__name__ in ("NoneType", "NAType")}
+    return np.fromiter((type(item) in nulls or item != item for item in items), bool, len(items))
 
 
 def _describe(kind: str, zone: str | None) -> str:
@@ -243,46 +251,57 @@ def _from_objects(items: np.ndarray, what: str) -> Times:
     types = set(map(type, items))
     if types <= {float} or types == {int}:
         return _from_numbers(np.array(items.tolist()), what)
-    if types == {str}:
-        return _from_text(items, what)
-    missing = np.fromiter(map(_is_missing, items), bool, len(items))
+    missing = missing_objects(items)
     present = items[~missing]
+    types = set(map(type, present))
     if len(present) == 0:
         return Times(np.zeros(len(items)), missing, "number")
-    if all(isinstance(item, str) for item in present):
+    if all(issubclass(each, str) for each in types):
         return _from_text(np.where(missing, "", items), what)
-    kinds, numbers, offsets = zip(*(_read_item(item, what) for item in present), strict=True)
-    found = {
-        _describe(k, None if o is None else "UTC") for k, o in {*zip(kinds, offsets, strict=True)}
-    }
-    if len(found) > 1:
-        raise ValueError(f"{what} mixes {' and '.join(sorted(found))}.")
-    # Nanoseconds overflow outside the years 1678 to 2262.
-    scale = 1000 if kinds[0] != "number" and max(map(abs, numbers)) >= 2**63 else 1
-    read = _from_numbers(np.array([n // scale for n in numbers] if scale > 1 else numbers), what)
-    values = np.zeros(len(items), read.values.dtype)
-    values[~missing] = read.values
-    times = Times(values, missing, kinds[0], 1 if kinds[0] == "number" else _NANO // scale)
+    times, offsets = (
+        _from_datetimes(present, what) if types == {dt.datetime} else _from_items(present, what)
+    )
+    values, stated = np.zeros(len(items), times.values.dtype), np.zeros(len(items), np.int64)
+    values[~missing] = times.values
+    times = replace(times, values=values, missing=missing)
     if offsets[0] is None:
         return times
-    stated = np.zeros(len(items), np.int64)
     stated[~missing] = offsets
     zones = {id(rules := getattr(item, "tzinfo", None)): rules for item in present}
     names = set(map(zone_name, zones.values()))
     return _with_offsets(times, stated, names.pop() if len(names) == 1 else None)
 
 
-def _is_missing(item: Any) -> bool:
-    if isinstance(item, Real | Decimal | dt.date | np.datetime64):
-        return bool(item != item)
-    return item is None or type(item).__name__ == "NAType"
+def _from_datetimes(items: np.ndarray, what: str) -> tuple[Times, Any]:
+    """Do what `_from_items` does, ten times as fast, for Python's own datetimes."""
+    offsets = np.fromiter(map(dt.datetime.utcoffset, items), object, len(items))
+    n_naive = offsets.tolist().count(None)
+    if 0 < n_naive < len(items):
+        return _from_items(items, what)
+    lags = items - (_NAIVE_EPOCH if n_naive else EPOCH)
+    stamps = (lags // dt.timedelta(microseconds=1)).astype(np.int64).view("M8[us]")
+    return _from_datetime64(stamps), offsets if n_naive else offsets // dt.timedelta(seconds=1)
+
+
+def _from_items(items: np.ndarray, what: str) -> tuple[Times, Any]:
+    """Return the times of objects that are not missing, and each one's UTC offset or None."""
+    kinds, numbers, offsets = zip(*(_read_item(item, what) for item in items), strict=True)
+    pairs = set(zip(kinds, offsets, strict=True))
+    found = {_describe(kind, None if offset is None else "UTC") for kind, offset in pairs}
+    if len(found) > 1:
+        raise ValueError(f"{what} mixes {' and '.join(sorted(found))}.")
+    if kinds[0] == "number":
+        return _from_numbers(np.array(numbers), what), offsets
+    scale = 1000 if max(map(abs, numbers)) >= 2**63 else 1  # nanoseconds end in the year 2262
+    ticks = np.array([number // scale for number in numbers], np.int64)
+    return Times(ticks, np.zeros(len(items), bool), kinds[0], _NANO // scale), offsets
 
 
 def _read_item(item: Any, what: str) -> tuple[Kind, int | float, int | None]:
     """Return the kind, the value in the form of `Times.exact`, and the UTC offset if aware."""
     if isinstance(item, dt.datetime):
         offset = item.utcoffset()
-        lag = item - (EPOCH.replace(tzinfo=None) if offset is None else EPOCH)
+        lag = item - (_NAIVE_EPOCH if offset is None else EPOCH)
         return (
             "datetime",
             _nanoseconds(lag),

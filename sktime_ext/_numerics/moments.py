@@ -90,6 +90,10 @@ def _central_products(
         levels = np.cumsum(weights)
         sample = X[np.searchsorted(levels, levels[-1] * (np.arange(_SAMPLE) + 0.5) / _SAMPLE)]
     centre = sample.mean(axis=0, dtype=float)
+    if n > 4096:
+        offsets = np.abs(centre) / sample.std(axis=0, dtype=float)
+        if np.linalg.norm(offsets) * offsets.max() < 2:  # centred enough for BLAS to read X itself
+            centre[:] = 0
 
     def about(centre: np.ndarray, stop: int) -> tuple[np.ndarray, np.ndarray]:
         some = None if weights is None else weights[:stop]
@@ -135,13 +139,16 @@ def _products(
     def sum_part(part: slice) -> np.ndarray:
         total = np.zeros((d + n_squares + 1,) * 2)
         with np.errstate(all="ignore"):
-            for rows, z in centred_blocks(X[part], centre, n_squares + 1):
+            for rows, z in centred_blocks(X[part], centre, n_squares):
                 if n_squares:
-                    z[:, d:-1] = _pooled(z[:, :d].T ** 2, n_squares).T
-                z[:, -1] = 1
+                    z[:, d:] = _pooled(z[:, :d].T ** 2, n_squares).T
+                roots = np.ones(len(z), z.dtype)
                 if weights is not None:
-                    z *= np.sqrt(weights[part][rows, None]).astype(z.dtype)
-                total += z.T @ z
+                    roots = np.sqrt(weights[part][rows]).astype(z.dtype)
+                    z = z * roots[:, None]
+                total[:-1, :-1] += z.T @ z
+                total[-1] += np.append(roots @ z, np.square(roots).sum(dtype=float))
+        total[:, -1] = total[-1]
         return total
 
     first, *others = map_parts(sum_part, X.shape, n_threads)

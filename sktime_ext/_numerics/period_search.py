@@ -11,10 +11,12 @@ import numpy as np
 
 from .periodogram import peaks, significance, top_frequency
 from .sinusoids import wave
-from .spectra import YEAR, calendar_periods, first_of_each, harmonics, span_and_gap
+from .spectra import DAY, YEAR, calendar_periods, first_of_each, harmonics, span_and_gap
 
 _MAX_ROUNDS = 8
 _FEWEST_CYCLES = 1.5
+_FEWEST_BEATS = 2.5
+_TREND_SPANS = 16  # over a 16th of its period a sine is straight to within 3%
 _NEIGHBOURS = np.array([-6, -5, -4, -3, -2, -1, 1, 2, 3, 4, 5, 6])
 
 
@@ -36,7 +38,8 @@ class _Residual:
         self.design = np.ones((6, len(times)))  # 1, t, cos, sin, t cos, t sin
         self.design[1] = times - times.mean()
         trend = self.design[:2]
-        self.values = targets - np.linalg.solve(trend @ trend.T, trend @ targets.T).T @ trend
+        self.trend = np.linalg.solve(trend @ trend.T, trend @ targets.T)
+        self.values = targets - self.trend.T @ trend
 
     def powers(self, frequencies: np.ndarray, on_wall: bool = False) -> np.ndarray:
         """Return the periodogram at a few frequencies."""
@@ -69,6 +72,13 @@ class _Residual:
         self._wave(line.frequency, line.calendar_period is not None)
         self.values += sign * line.coefficients.T @ self.design[:4]
 
+    def trend_gain(self, lines: list[_Line]) -> float:
+        """Return the sum of squares that the slope explains, or 0 if noise explains as much."""
+        slope = self.trend[1] + sum(line.coefficients[1] for line in lines)
+        gain = float(slope @ slope * (self.design[1] @ self.design[1]))
+        noise = np.vdot(self.values, self.values) / len(self.times)
+        return gain if gain > 25 * noise + 1e-6 * len(self.times) else 0.0
+
     def noise_near(self, frequency: float) -> float:
         """Return the median power a few cycles to either side."""
         near = frequency + _NEIGHBOURS
@@ -80,36 +90,52 @@ class _Residual:
 
 
 def learn_periods(
-    elapsed: np.ndarray, wall: np.ndarray | None, targets: np.ndarray, n: int
+    elapsed: np.ndarray, wall: np.ndarray | None, targets: np.ndarray, n: int, carry_trend: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return `n` periods for targets of shape (n_series, n_times), the strongest first.
 
-    Times start at 0. `wall` is the wall clock in seconds, or None if there is no calendar. The
-    second result marks the periods that are calendar harmonics.
+    Times start at 0. `wall` is the wall clock in seconds, or None if there is no calendar. With
+    `carry_trend`, a steady rise or fall gets one period far longer than the span. The second
+    result marks the periods that are calendar harmonics.
     """
     span, gap = span_and_gap(elapsed)
     calendar = spare = np.empty(0)
     if wall is not None:
         spare, shown = calendar_periods(wall, max(n, 128))
-        # A year's high harmonics would mostly fit the weather. A real one is found as a peak.
-        calendar = spare[shown & ((spare >= YEAR / 3) | (spare <= YEAR / 52))]
+        calendar = _calendar_to_try(spare[shown], span)
+    periodic: list[float] = []
     found, fill, on_wall = np.empty(0), np.empty(0), np.empty(0, bool)
     if span > 4 * gap and targets.any():
         clock = elapsed if wall is None else wall
         residual = _Residual(elapsed / span, clock / span, targets)
         top = top_frequency(residual.times, gap / span)
         lines = _pursue(residual, top, span, calendar, n)
+        rise = residual.trend_gain(lines) * carry_trend
         lines += _fill(residual, top, span, calendar, lines)
+        periodic = [span / line.frequency for line in lines]
+        lines += [_Line(1 / _TREND_SPANS, None, np.empty(0), rise)] * bool(rise)
         lines = sorted(lines, key=lambda line: -line.gain)[:n]
         found = np.array([line.calendar_period or span / line.frequency for line in lines])
         on_wall = np.array([line.calendar_period is not None for line in lines], bool)
-    if wall is None and len(found):  # short periods, which cannot take up drift and repeat it
-        fill = np.geomspace(2 * gap, max(found.max(), 4 * gap), 2 * n + 1)[1:]
+    if wall is None and periodic:  # short periods, which cannot take up drift and repeat it
+        fill = np.geomspace(2 * gap, max(*periodic, 4 * gap), 2 * n + 1)[1:]
     elif wall is None:  # y has no period, and a Fourier series over the span can fit any shape
         fill = span / np.arange(1, 2 * n + 1)
     periods = np.r_[found, spare, fill]
     kept = first_of_each(periods)[:n]
     return periods[kept], np.r_[on_wall, np.ones(len(spare), bool), np.zeros(len(fill), bool)][kept]
+
+
+def _calendar_to_try(periods: np.ndarray, span: float) -> np.ndarray:
+    """Return the calendar periods that are taken on weak evidence."""
+    # A year's high harmonics would mostly fit the weather, as would all but the first until there
+    # is a second year. A real one is found as a peak.
+    shortest = YEAR / 3 if span > 1.9 * YEAR else YEAR
+    periods = periods[(periods >= shortest) | (periods <= YEAR / 52)]
+    if span < 1.4 * YEAR:
+        return periods
+    daily = periods[np.isin(periods, DAY / np.arange(1, 4))]  # whose strength follows the season
+    return np.r_[periods, 1 / np.add.outer(1 / daily, [-1 / YEAR, 1 / YEAR]).ravel()]
 
 
 def _pursue(
@@ -195,5 +221,13 @@ def _fill(
 
 
 def _is_new(line: _Line, lines: list[_Line]) -> bool:
-    """Say whether the span is long enough to tell a line from each of the others."""
-    return all(abs(line.frequency - other.frequency) > 0.7 for other in lines)
+    """Say whether the span is long enough to tell a line from each of the others.
+
+    A free line close to a calendar line is a slow change in that line's strength. It is trusted
+    to repeat only once the span holds a few of their beats.
+    """
+    for other in lines:
+        beside_calendar = other.calendar_period and not line.calendar_period
+        if abs(line.frequency - other.frequency) < (_FEWEST_BEATS if beside_calendar else 0.7):
+            return False
+    return True

@@ -26,9 +26,17 @@ def map_parts(
 def centred_blocks(
     X: np.ndarray, centre: np.ndarray, n_spare: int = 0
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield rows and one reused buffer: ``X[rows] - centre``, then `n_spare` unset columns."""
+    """Yield rows and one reused buffer: ``X[rows] - centre``, then `n_spare` unset columns.
+
+    Where that is X as it stands, the blocks are views of X, so they are never to be written
+    unless there are spare columns.
+    """
     n, d = X.shape
     step = _block_rows(d)
+    if not (n_spare or centre.any()) and X.dtype == centre.dtype and X.itemsize in X.strides:
+        step *= 4  # with no buffer to keep in the cache, longer products are quicker
+        yield from ((slice(k, k + step), X[k : k + step]) for k in range(0, n, step))
+        return
     by_column = d < _NARROW or abs(X.strides[0]) < abs(X.strides[1])
     buffer = np.empty((min(n, step), d + n_spare), centre.dtype, "F" if by_column else "C")
     for start in range(0, n, step):
@@ -46,17 +54,22 @@ def affine(
     n_threads: int | None,
 ) -> np.ndarray:
     """Return ``(X - centre) @ matrix`` in `dtype`, with no centred copy of X."""
-    rounded = centre.astype(dtype)
-    bias = 0 if dtype == centre.dtype else (rounded - centre) @ matrix
     matrix = matrix.astype(dtype, copy=False)
+    if X.size <= _BLOCK_VALUES:
+        with np.errstate(invalid="ignore", over="ignore"):
+            return (X - centre).astype(dtype, copy=False) @ matrix
+    # A small centre costs no digits if it is taken off afterwards, and that is quicker.
+    small = np.square(centre[:, None] * matrix).sum(axis=0).max() < 100
+    rounded = np.zeros(len(centre), dtype) if small else centre.astype(dtype)
+    bias = (rounded - centre).astype(dtype) @ matrix
     out = np.empty((len(X), matrix.shape[1]), dtype)
 
     def fill(part: slice) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
             for rows, block in centred_blocks(X[part], rounded):
                 result = np.matmul(block, matrix, out=out[part][rows])
-                if np.abs(bias).max() > 1e-6:  # float32 cannot hold a large centre closely enough
-                    result += np.asarray(bias, dtype)
+                if np.abs(bias).max() > 8 * np.finfo(dtype).eps:
+                    result += bias
 
     map_parts(fill, X.shape, n_threads)
     return out

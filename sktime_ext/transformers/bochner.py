@@ -51,7 +51,8 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         The harmonics of each of `periods`; one that repeats another is left out, and
         `n_frequencies` is not used. "auto" shares `n_frequencies` among the periods.
     trend : bool, default=False
-        Whether to add a linear column that runs from 0 to 1 over the training span.
+        Whether to add a linear column that runs from 0 to 1 over the training span. Without it,
+        "learned" gives a trend in y one very long period.
     n_threads : int or None, default=None
         Threads for `transform`. None follows the process's BLAS and OpenMP limits.
 
@@ -253,7 +254,8 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
 
         on_wall = np.zeros(n, bool)
         if targets is not None:
-            periods, on_wall = learn_periods(elapsed, wall, targets[0][:, usable[targets[1]]], n)
+            y = targets[0][:, usable[targets[1]]]
+            periods, on_wall = learn_periods(elapsed, wall, y, n, carry_trend=not self.trend)
         elif spectrum == "mercer":
             periods, on_wall = self._mercer_periods(times.kind)
         elif spectrum == "auto" and wall is not None:

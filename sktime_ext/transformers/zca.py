@@ -239,7 +239,8 @@ class ZCAWhitener(TransformerMixin, Estimator):
             raise ValueError(f"shrinkage must be a share in [0, 1], 'auto' or None; got {share!r}.")
 
     def _check_enough_seen(self) -> None:
-        check_is_fitted(self, "n_samples_seen_")
+        if not hasattr(self, "n_samples_seen_"):  # the check itself takes longer than one row
+            check_is_fitted(self, "n_samples_seen_")
         if self.n_samples_seen_ <= 1 + 1e-6:  # weights scaled to sum to 1 may round upward
             raise ValueError(
                 "A covariance needs more than 1 sample. sample_weight counts repeats, so it must "
@@ -304,9 +305,10 @@ class ZCAWhitener(TransformerMixin, Estimator):
         self._n_outputs_ = factors.n_outputs
         wide = moments.rows is not None
         self._factors_ = factors._asdict() if wide else None
-        self._matrices_ = (
-            [] if wide else [factors.matrix(), factors.colour(np.eye(factors.n_outputs))]
-        )
+        if not wide:
+            dtype = np.float32 if moments.eps > 1e-10 else np.float64
+            matrices = factors.matrix(), factors.colour(np.eye(factors.n_outputs))
+            self._matrices_ = [matrix.astype(dtype, copy=False) for matrix in matrices]
 
     def _whiten(self, X: np.ndarray) -> np.ndarray:
         dtype = result_dtype(X.dtype)

@@ -120,13 +120,22 @@ def test_planted_periods_are_found_and_hold_beyond_the_span(seed, as_datetimes):
 )
 def test_aliases_and_trends_are_not_taken_for_periods(t):
     y = planted(t) + 10 * t / t.max() + 0.2 * np.random.default_rng(1).normal(size=len(t))
-    assert_allclose(BochnerTimeEncoder(2).fit(t[:, None], y).periods_, [PLANTED], rtol=5e-3)
+    assert_allclose(
+        BochnerTimeEncoder(2, trend=True).fit(t[:, None], y).periods_, [PLANTED], rtol=5e-3
+    )
+
+
+def test_a_rising_target_goes_on_rising():
+    t = np.arange(4400.0)
+    y = planted(t) + t / 1000 + np.random.default_rng(0).normal(0, 0.3, len(t))
+    model = make_pipeline(BochnerTimeEncoder(), Ridge(0.01)).fit(t[:4000, None], y[:4000])
+    assert model.score(t[4000:, None], y[4000:]) > 0.8
 
 
 def test_drift_is_not_taken_for_periods():
     t = np.arange(5000.0)
     y = planted(t) + np.random.default_rng(0).normal(0, 0.1, len(t)).cumsum()
-    assert BochnerTimeEncoder().fit(t[:, None], y).periods_.max() < 1.01 * PLANTED[1]
+    assert BochnerTimeEncoder(trend=True).fit(t[:, None], y).periods_.max() < 1.01 * PLANTED[1]
 
 
 @pytest.mark.parametrize("labels", [["low", "mid", "high"], [7, 0, 3], [False, False, True]])

@@ -72,7 +72,15 @@ def test_zca_is_closest_to_the_input():
 @each_method
 @pytest.mark.parametrize(
     ("dtype", "offset", "scale"),
-    [("f4", 1e2, 1), ("f4", 1e4, 1), ("f8", 1e8, 1), ("f4", 1e3, 1e-5), ("f4", 0, 1e-25)],
+    [
+        ("f4", -3, 1),
+        ("f8", -2.9, 1),
+        ("f4", 1e2, 1),
+        ("f4", 1e4, 1),
+        ("f8", 1e8, 1),
+        ("f4", 1e3, 1e-5),
+        ("f4", 0, 1e-25),
+    ],
 )
 def test_offsets_and_small_units(method, dtype, offset, scale):
     X = ((correlated(9000, 20) + offset) * scale).astype(dtype)
