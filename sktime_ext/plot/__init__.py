@@ -1,0 +1,17 @@
+"""Plots of fitted estimators, in the manner of scikit-learn's displays; they need matplotlib."""
+
+from ._events import GoodnessOfFitDisplay, IntensityDisplay
+from ._networks import AttentionDisplay, TrainingCurveDisplay
+from ._series import ReconstructionDisplay, SpectrogramDisplay
+from ._tables import TimeKernelDisplay, WhiteningDisplay
+
+__all__ = [
+    "AttentionDisplay",
+    "GoodnessOfFitDisplay",
+    "IntensityDisplay",
+    "ReconstructionDisplay",
+    "SpectrogramDisplay",
+    "TimeKernelDisplay",
+    "TrainingCurveDisplay",
+    "WhiteningDisplay",
+]
