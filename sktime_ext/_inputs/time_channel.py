@@ -57,7 +57,9 @@ def read_clocks(cases: Cases, channel: int) -> np.ndarray:
             values = np.delete(part, channel, axis=0).astype(np.float64, order="C")
             times, bounds = as_times(part[channel], origin), np.array([0, part.shape[1]])
             extend_clocks(clocks[group], times, values, bounds, name, start)
-    for index in np.flatnonzero(_is_coarse(clocks, np.dtype(np.float32)) | _is_stuck(clocks)):
+    for index in np.flatnonzero(
+        _is_coarse(clocks, np.dtype(np.float32)) | _is_stuck(clocks)
+    ).tolist():
         check_resolution(clocks[index], cases[index].dtype, f"Case {index}", ended=True)
     return clocks
 

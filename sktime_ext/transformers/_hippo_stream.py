@@ -36,11 +36,11 @@ class HiPPOStream(Versioned):
     """
 
     def __init__(self, featurizer: HiPPOFeaturizer) -> None:
-        self._settings = tuple(featurizer._settings())
+        self._settings: tuple = tuple(featurizer._settings())
         self._stride = int(featurizer.stride) if featurizer.output == "sequence" else None
         self._time_channel, self._step = featurizer._time_channel(), featurizer.step_
         self._n_channels = featurizer.n_channels_in_
-        self._pasts = [tuple(empty_past(featurizer.order))] * featurizer._n_signals()
+        self._pasts: list[tuple] = [tuple(empty_past(featurizer.order))] * featurizer._n_signals()
         self._dtype = "float32"
         self._clock, self._origin = np.zeros(4), 0
         # The first stamped sample is as long as the second, so it has to wait for it.
@@ -69,7 +69,7 @@ class HiPPOStream(Versioned):
             times = np.arange(self.n_samples_seen_ + 1.0, n_seen + 1.0)
             result, self._pasts = self._advance(times, samples, n_seen, dtype)
         else:
-            clock, origin, points = self._read_times(chunk, samples)
+            clock, origin, points = self._read_times(chunk, samples, self._time_channel)
             times = points[0] - clocks.start_times(clock, self._step)
             waits = clock[clocks.COUNT] < 2
             n_ready = 0 if waits and self._stride else len(times)
@@ -81,15 +81,17 @@ class HiPPOStream(Versioned):
         self.n_samples_seen_, self._dtype = n_seen, dtype
         return result
 
-    def _read_times(self, chunk: Any, samples: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
+    def _read_times(
+        self, chunk: Any, samples: np.ndarray, channel: int
+    ) -> tuple[np.ndarray, int, np.ndarray]:
         """Return the new clock and origin, and the samples not yet used, with their times first."""
         if samples.size == 0:
             return self._clock, self._origin, self._waiting
         given = np.atleast_2d(as_array(chunk))  # `samples` has int64 stamps rounded
-        stamps = (given.T if _is_frame(chunk) else given)[self._time_channel]
+        stamps = (given.T if _is_frame(chunk) else given)[channel]
         origin = self._origin if self._clock[clocks.COUNT] else clocks.origin_of(stamps)
         times, clock = clocks.as_times(stamps, origin), self._clock.copy()
-        values = np.delete(samples, self._time_channel, axis=0).astype(np.float64, order="C")
+        values = np.delete(samples, channel, axis=0).astype(np.float64, order="C")
         clocks.extend_clocks(
             clock[None], times, values, np.array([0, len(times)]), lambda _: "The chunk"
         )
@@ -112,5 +114,5 @@ class HiPPOStream(Versioned):
             except FloatingPointError:
                 raise diverged("The chunk") from None
             pasts.append(tuple(past))
-        result = result.reshape(len(values) * settings.order, len(counts))
-        return result if stride else result[:, 0], pasts
+        frames = result.reshape(len(values) * settings.order, len(counts))
+        return frames if stride else frames[:, 0], pasts

@@ -18,8 +18,8 @@ from ._hippo_batch import Batch, count_frames
 from ._hippo_stream import HiPPOStream
 
 MAX_ORDER = 1024
-# A Laguerre series magnifies rounding by up to exp(age / 2).
-_OLDEST_LAGUERRE_AGE = 30.0
+# The error of a Laguerre series grows as exp(age / 2), and this far back swamps any signal.
+_OLDEST_LAGUERRE_AGE = 15.0
 _BASIS_VALUES = 2**20
 
 

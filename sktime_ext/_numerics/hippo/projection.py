@@ -176,7 +176,7 @@ def _add_signal(
         else:
             high = middle
     edges, values = edges[forgotten:], values[forgotten:]
-    first = n_nodes = np.int64(0)
+    first = n_nodes = len(values[:0])  # a literal 0 would have numba compile each callee twice
     while len(values) and first < len(edges):
         n = min(TILE, len(edges) - first)
         # Condensing pays where it saves terms of the recurrence, or calls to exp and sin.
