@@ -68,15 +68,15 @@ def dense_blas(A, B, values):
 
 
 def ours(X, **parameters):
-    """Return calls of `transform` on one thread and on all."""
+    """Return the seconds of `transform` on one thread and on all."""
     one, every = (HiPPOFeaturizer(n_threads=n, **parameters).fit(X) for n in (1, None))
     with threadpool_limits(1):
-        alone = best_times({"": lambda: one.transform(X)}, 3)[""]
-    return alone, best_times({"": lambda: every.transform(X)}, 3)[""]
+        alone = best_times({"": lambda: one.transform(X)}, 7)[""]
+    return alone, best_times({"": lambda: every.transform(X)}, 7)[""]
 
 
 def seconds(function):
-    return best_times({"": function}, 1)[""]
+    return best_times({"": function}, 2)[""]
 
 
 def against_baseline(title, X, order, timed_=False, output="features"):
@@ -88,8 +88,7 @@ def against_baseline(title, X, order, timed_=False, output="features"):
         keep = output == "sequence"
         return [baseline(x, t, np.zeros((len(x) if keep else 1, order))) for x, t in rows]
 
-    step_all([(rows[0][0][:9], rows[0][1])])
-    theirs = timed(lambda: step_all(rows))[1]
+    theirs = seconds(lambda: step_all(rows))
     one, every = ours(X, order=order, time_channel=0 if timed_ else None, output=output)
     speed = sum(np.isfinite(x).sum() for x, _ in rows) / theirs / 1e6
     return title, order, one * 1e3, every * 1e3, theirs * 1e3, speed, theirs / one

@@ -82,6 +82,7 @@ class Batch:
             and (settings.measure, settings.discretization) != ("legs", "euler")
             and bool((cases.lengths == length).all())
             and weights.fits(settings, length)
+            and not np.isnan(cases[0][0, :BLOCK_SAMPLES]).any()  # then most cases would be redone
         )
 
     def _multiply(self, out: np.ndarray) -> None:

@@ -17,13 +17,13 @@ LANES = VECTOR_BYTES // 8
 _BATCH = 4 * LANES  # points in registers: enough to hide the latency of a multiplication
 
 # The rows of the scratch space.
-AGE, JUMP, NODE_AGE, NODE_JUMP, X, BEFORE, CURRENT, SUMS, _PARTS = range(9)
+AGE, JUMP, NODE_AGE, NODE_JUMP, X, BEFORE, CURRENT, SUMS, PARTS = range(9)
 
 
 def scratch(order: int) -> np.ndarray:
     """Return the space that the sums work in, with every row at the start of a cache line."""
-    width = max(TILE, LANES * order) + _BATCH + LANES
-    buffer = np.empty((_PARTS + 1) * width + LANES)
+    width = max(TILE, LANES * (order + 64)) + _BATCH + LANES
+    buffer = np.empty((PARTS + 1) * width + LANES)
     skip = -buffer.ctypes.data % VECTOR_BYTES // 8
     return buffer[skip : skip - LANES].reshape(-1, width)
 
@@ -58,7 +58,7 @@ def _pad(work: np.ndarray, n: int, n_terms: int) -> int:
     """Clear the sums, fill the last batch of points with zeros, and return the batches' vectors."""
     zero = full(work, 0)
     for m in range(n_terms + 1):
-        store(work[_PARTS], m, zero)
+        store(work[PARTS], m, zero)
     for row in range(X, CURRENT + 1):
         for k in range(4):
             store(work[row, n:], k, zero)
@@ -80,21 +80,29 @@ def _add_up_lanes(work: np.ndarray, n_terms: int) -> None:
     for m in range(n_terms + 1):
         total = 0.0
         for lane in range(LANES):
-            total += work[_PARTS, np.uintp(m * LANES + lane)]
+            total += work[PARTS, np.uintp(m * LANES + lane)]
         work[SUMS, m] = total
 
 
 @inner()
-def sum_harmonics(work: np.ndarray, n: int, n_terms: int) -> None:
-    """Run p[m + 1] = X p[m] - p[m - 1] from BEFORE and CURRENT at n points; sum each term."""
+def run_harmonics(work: np.ndarray, n: int, n_terms: int) -> None:
+    """Run p[m + 1] = X p[m] - p[m - 1] from BEFORE and CURRENT at n points.
+
+    Vector m of PARTS gets the sum of p[m] over the points in each lane.
+    """
     for at in range(0, _pad(work, n, n_terms), 4):
         x = _load_batch(work[X], at)
         q, p = _load_batch(work[BEFORE], at), _load_batch(work[CURRENT], at)
         for m in range(0, n_terms, 2):
-            _accumulate(work[_PARTS], m, p)
+            _accumulate(work[PARTS], m, p)
             q = x[0] * p[0] - q[0], x[1] * p[1] - q[1], x[2] * p[2] - q[2], x[3] * p[3] - q[3]
-            _accumulate(work[_PARTS], m + 1, q)
+            _accumulate(work[PARTS], m + 1, q)
             p = x[0] * q[0] - p[0], x[1] * q[1] - p[1], x[2] * q[2] - p[2], x[3] * q[3] - p[3]
+
+
+@inner(forceinline=True)
+def _sum_harmonics(work: np.ndarray, n: int, n_terms: int) -> None:
+    run_harmonics(work, n, n_terms)
     _add_up_lanes(work, n_terms)
 
 
@@ -108,7 +116,7 @@ def sum_chebyshev(
         store(work[X], at, x + x)
         store(work[BEFORE], at, x * jump)
         store(work[CURRENT], at, jump)
-    sum_harmonics(work, n, n_terms)
+    _sum_harmonics(work, n, n_terms)
 
 
 @inner()
@@ -135,7 +143,7 @@ def _add_laguerre(table: np.ndarray, work: np.ndarray, row: int, n: int, out: np
         x0, x1, q0, q1 = load(work[X], at), load(work[X], at + 1), full(work, 0), full(work, 0)
         p0, p1 = load(work[CURRENT], at), load(work[CURRENT], at + 1)
         for m in range(len(out)):
-            store(work[_PARTS], m, load(work[_PARTS], m) + ((p0 - q0) + (p1 - q1)))
+            store(work[PARTS], m, load(work[PARTS], m) + ((p0 - q0) + (p1 - q1)))
             a, b, c = table[0, m], table[1, m], table[2, m]
             q0, p0, q1, p1 = p0, (x0 * a + b) * p0 - q0 * c, p1, (x1 * a + b) * p1 - q1 * c
     _add_up_lanes(work, len(out))
@@ -151,7 +159,7 @@ def _add_chebyshev(work: np.ndarray, row: int, n: int, out: np.ndarray) -> None:
         cosine, sine = 1 - 2 * age, 2 * np.sqrt(age * (1 - age))
         work[X, i], work[BEFORE, i], work[CURRENT, i] = 2 * cosine, 0.0, jump * sine
         out[0] -= jump * np.arctan2(sine, cosine) / np.pi
-    sum_harmonics(work, n, len(out) - 1)
+    _sum_harmonics(work, n, len(out) - 1)
     for k in range(1, len(out)):
         out[k] -= work[SUMS, k - 1] * np.sqrt(2) / (k * np.pi)
 
@@ -165,7 +173,7 @@ def _add_fourier(work: np.ndarray, row: int, n: int, out: np.ndarray) -> None:
         work[CURRENT, i] = jump * np.sin(2 * np.pi * age)
         out[0] -= jump * age
     for first in range(1, 3):
-        sum_harmonics(work, n, len(out) // 2)
+        _sum_harmonics(work, n, len(out) // 2)
         for k, position in enumerate(range(first, len(out), 2)):
             out[position] -= work[SUMS, k] / (np.sqrt(2) * np.pi * (k + 1))
         for i in range(n):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .frames import project_frames
 from .measures import WINDOWED, Settings
-from .projection import project_frames
 from .steps import has_diverged, step_frames
 from .weights import filter_bank
 

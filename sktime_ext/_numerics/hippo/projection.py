@@ -5,7 +5,6 @@ coefficient n is the sum over edges of (value before - value after) * G_n(edge),
 integral of the weighted basis function.
 """
 
-from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -25,7 +24,6 @@ from .integrals import (
     SUMS,
     TILE,
     add_jumps,
-    legendre_integrals,
     make_table,
     scratch,
     sum_chebyshev,
@@ -34,7 +32,7 @@ from .measures import LAGUERRE_HORIZON, MEASURES, Settings
 
 _NODES = 20  # a run of edges over which G_n turns by at most _TURN radians acts as this many
 _TURN = 6.0
-_REANCHOR = 31  # samples after which a sequence starts again from its latest state
+
 
 _NODE_X = chebyshev.chebpts1(_NODES)
 _MOMENTS_TO_JUMPS = np.linalg.inv(chebyshev.chebvander(_NODE_X, _NODES - 1).T)
@@ -54,7 +52,7 @@ def project_cases(
     """
     out = np.zeros((len(starts), len(values), settings.order))
     times = np.empty(0) if times is None else times
-    _project_cases(*_arguments(settings), values, times, bounds, starts, out)
+    _project_cases(*kernel_arguments(settings), values, times, bounds, starts, out)
     return out
 
 
@@ -62,48 +60,24 @@ def project_part(
     settings: Settings, edges: np.ndarray, values: np.ndarray, now: float
 ) -> np.ndarray:
     """Return what part of a signal adds to the state at `now`; history begins at time 0."""
-    code, table, work, window = _arguments(settings)
+    code, table, work, window = kernel_arguments(settings)
     out = np.zeros(settings.order)
-    _add_signal(code, table, work, edges, values, now, now if code == LEGS else window, out)
+    add_signal(code, table, work, edges, values, now, now if code == LEGS else window, out)
     return out
-
-
-def project_frames(
-    settings: Settings, state: np.ndarray, edges: np.ndarray, values: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """Return (order, n_frames) states, after each of `counts` samples; history begins at time 0.
-
-    For legs and lagt, `state` stands for all that came before ``edges[0]``.
-    """
-    out = np.zeros((len(counts), settings.order))
-    ages, to_jumps = _equivalent_jumps(settings.order if settings.measure == "legs" else 1)
-    _project_frames(*_arguments(settings), ages, to_jumps, state, edges, values, counts, out)
-    return out.T
 
 
 def sample_weights(settings: Settings, length: int) -> np.ndarray:
     """Return (length, order): what each of a regular series' samples adds to its final state."""
-    code, table, work, window = _arguments(settings)
+    code, table, work, window = kernel_arguments(settings)
     out = np.zeros((length, settings.order))
     _weigh_samples(code, table, work, float(length) if code == LEGS else window, out)
     return out
 
 
-def _arguments(settings: Settings) -> tuple[int, np.ndarray, np.ndarray, float]:
+def kernel_arguments(settings: Settings) -> tuple[int, np.ndarray, np.ndarray, float]:
+    """Return what every kernel takes first: the measure's code, table, scratch and window."""
     table, work = make_table(settings.measure, settings.order), scratch(settings.order)
     return MEASURES.index(settings.measure), table, work, settings.window
-
-
-@lru_cache(maxsize=8)
-def _equivalent_jumps(order: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return order + 1 ages, and the matrix from a legs state to jumps there that have it.
-
-    These jumps weigh every polynomial up to that degree as the history did, so they can stand for
-    it at any later time.
-    """
-    x = chebyshev.chebpts1(order + 1)
-    conditions = np.c_[chebyshev.chebvander(x, order) @ legendre_integrals(order), np.ones_like(x)]
-    return (1 - x) / 2, np.ascontiguousarray(np.linalg.inv(conditions.T)[:, :-1])
 
 
 @inner()
@@ -156,7 +130,7 @@ def _load_edges(
 
 
 @kernel(_nrt=False)  # counting references to views would cost as much as a short series
-def _add_signal(
+def add_signal(
     code: int,
     table: np.ndarray,
     work: np.ndarray,
@@ -231,7 +205,7 @@ def _project_cases(
                 _drop_missing(edges, row, kept_edges, kept)
                 edges, row = kept_edges, kept[:n]
             span = edges[n] - edges[0] if code == LEGS else window
-            _add_signal(code, table, work, edges[: n + 1], row, edges[n], span, out[case, channel])
+            add_signal(code, table, work, edges[: n + 1], row, edges[n], span, out[case, channel])
 
 
 @inner()
@@ -259,70 +233,4 @@ def _weigh_samples(
     edges, one = np.empty(2), np.ones(1)
     for k in range(len(out)):
         edges[0], edges[1] = k, k + 1
-        _add_signal(code, table, work, edges, one, float(len(out)), window, out[k])
-
-
-@inner()
-def _add_shrunk(
-    table: np.ndarray,
-    work: np.ndarray,
-    ages: np.ndarray,
-    jumps: np.ndarray,
-    share: float,
-    out: np.ndarray,
-) -> None:
-    """Add a legs history, given as jumps, that is now the oldest `share` of the whole."""
-    for i in range(len(ages)):
-        work[AGE, i], work[JUMP, i] = 1 - share * (1 - ages[i]), jumps[i]
-    add_jumps(np.int64(LEGS), table, work, np.int64(AGE), len(ages), out)
-
-
-@inner()
-def _add_delayed(
-    table: np.ndarray, work: np.ndarray, state: np.ndarray, age: float, out: np.ndarray
-) -> None:
-    """Add a lagt state that has aged: its convolution with G(age), by Laguerre's addition rule."""
-    work[AGE, 0], work[JUMP, 0] = min(age, LAGUERRE_HORIZON), 1.0
-    fade = work[NODE_AGE, : len(out)]
-    fade[:] = 0.0
-    add_jumps(np.int64(LAGT), table, work, np.int64(AGE), np.int64(1), fade)
-    for k in range(len(out)):
-        tail, coefficient = out[k:], state[k]
-        for n in range(len(tail)):
-            tail[n] += coefficient * fade[n]
-
-
-@kernel(fastmath={"contract", "reassoc"})
-def _project_frames(
-    code: int,
-    table: np.ndarray,
-    work: np.ndarray,
-    window: float,
-    ages: np.ndarray,
-    to_jumps: np.ndarray,
-    state: np.ndarray,
-    edges: np.ndarray,
-    values: np.ndarray,
-    counts: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    anchor, jumps = 0, np.empty(len(ages))
-    stale = True
-    for frame, count in enumerate(counts):
-        now, result = edges[count], out[frame]
-        if code == LEGS:
-            for i in range(len(ages) if stale else 0):
-                jump = 0.0
-                for n in range(len(state)):
-                    jump += to_jumps[i, n] * state[n]
-                jumps[i] = jump
-            _add_shrunk(table, work, ages, jumps, edges[anchor] / now if now else 0.0, result)
-        elif code == LAGT:
-            _add_delayed(table, work, state, (now - edges[anchor]) / window, result)
-        span = now if code == LEGS else window
-        _add_signal(
-            code, table, work, edges[anchor : count + 1], values[anchor:count], now, span, result
-        )
-        stale = code in (LEGS, LAGT) and count - anchor >= _REANCHOR
-        if stale:
-            anchor, state = count, result
+        add_signal(code, table, work, edges, one, float(len(out)), window, out[k])
