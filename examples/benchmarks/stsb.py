@@ -6,10 +6,10 @@ files of https://github.com/PhilipMay/stsb-multi-mt, with that header.
 
 import csv
 import tempfile
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
-from joblib import Memory
 
 BERT = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -32,9 +32,12 @@ def embed(sentences, model):
 
     The model is loaded by name, and the result is kept in the temporary folder.
     """
-    memory = Memory(Path(tempfile.gettempdir()) / "sktime_ext_embeddings", verbose=0)
     distinct, which = np.unique(sentences, return_inverse=True)
-    return memory.cache(_embed)(distinct.tolist(), model)[which]
+    key = sha256("\n".join([model, *distinct]).encode()).hexdigest()[:16]
+    path = Path(tempfile.gettempdir()) / f"sktime_ext_embeddings_{key}.npy"
+    if not path.exists():
+        np.save(path, _embed(distinct.tolist(), model))
+    return np.load(path)[which]
 
 
 def _embed(sentences, name):

@@ -16,7 +16,7 @@ def map_parts(
 ) -> list[Any]:
     """Apply `function` to a few ranges of rows, which do not depend on the thread count."""
     n, d = shape
-    n_parts = max(1, min(16, 2**20 // d**2, n // (4 * _block_rows(d))))
+    n_parts = max(1, min(16, 2**20 // d**2, n // (8 * _block_rows(d))))
     parts = [slice(n * k // n_parts, n * (k + 1) // n_parts) for k in range(n_parts)]
     if n_parts > 1 and d >= _NARROW:  # each product already runs on all of BLAS's threads
         n_threads = max(1, count_threads(n_threads) // count_threads(None))
@@ -34,7 +34,7 @@ def centred_blocks(
     n, d = X.shape
     step = _block_rows(d)
     if not (n_spare or centre.any()) and X.dtype == centre.dtype and X.itemsize in X.strides:
-        step *= 4  # with no buffer to keep in the cache, longer products are quicker
+        step *= 12  # with no buffer to keep in the cache, longer products are quicker
         yield from ((slice(k, k + step), X[k : k + step]) for k in range(0, n, step))
         return
     by_column = d < _NARROW or abs(X.strides[0]) < abs(X.strides[1])
@@ -59,7 +59,7 @@ def affine(
         with np.errstate(invalid="ignore", over="ignore"):
             return (X - centre).astype(dtype, copy=False) @ matrix
     # A small centre costs no digits if it is taken off afterwards, and that is quicker.
-    small = np.square(centre[:, None] * matrix).sum(axis=0).max() < 100
+    small = np.einsum("i,ij,ij->j", centre**2, matrix, matrix).max() < 100
     rounded = np.zeros(len(centre), dtype) if small else centre.astype(dtype)
     bias = (rounded - centre).astype(dtype) @ matrix
     out = np.empty((len(X), matrix.shape[1]), dtype)

@@ -210,8 +210,8 @@ class ZCAWhitener(TransformerMixin, Estimator):
     def whitening_(self) -> np.ndarray:
         """The whitening matrix, of shape (n_outputs, n_features)."""
         check_is_fitted(self, "n_components_")
-        if self._factors_ is None:
-            return self._matrices_[0].T
+        if self._matrix_ is not None:
+            return self._matrix_.T
         d = len(self.mean_)
         if self._n_outputs_ * d > MAX_DENSE_COLUMNS**2:
             raise AttributeError(
@@ -303,19 +303,15 @@ class ZCAWhitener(TransformerMixin, Estimator):
         self.explained_variance_ = factors.variances
         self.n_components_ = len(factors.variances)
         self._n_outputs_ = factors.n_outputs
-        wide = moments.rows is not None
-        self._factors_ = factors._asdict() if wide else None
-        if not wide:
-            dtype = np.float32 if moments.eps > 1e-10 else np.float64
-            matrices = factors.matrix(), factors.colour(np.eye(factors.n_outputs))
-            self._matrices_ = [matrix.astype(dtype, copy=False) for matrix in matrices]
+        self._factors_ = factors._asdict()
+        dtype = np.float32 if moments.eps > 1e-10 else np.float64
+        self._matrix_ = factors.matrix().astype(dtype) if moments.rows is None else None
 
     def _whiten(self, X: np.ndarray) -> np.ndarray:
-        dtype = result_dtype(X.dtype)
-        if self._factors_ is not None:
+        if self._matrix_ is None:
             whiten = Whitening(**self._factors_).whiten
             return _by_blocks(lambda rows: whiten(rows - self.mean_), X, self._n_outputs_)
-        Z = affine(X, self._matrices_[0], self.mean_, dtype, self.n_threads)
+        Z = affine(X, self._matrix_, self.mean_, result_dtype(X.dtype), self.n_threads)
         if not np.isfinite(Z[:, 0]).all():  # NaN or infinity anywhere in a row reaches all of it
             assert_all_finite(X, input_name="X")
         return Z
@@ -328,11 +324,11 @@ class ZCAWhitener(TransformerMixin, Estimator):
             )
         dtype, d = result_dtype(Z.dtype), len(self.mean_)
         check_output_size(len(Z) * d * dtype.itemsize, "Invert fewer rows at a time.")
-        if self._factors_ is not None:
-            colour = Whitening(**self._factors_).colour
+        colour = Whitening(**self._factors_).colour
+        if len(Z) < d:  # too few rows to pay for multiplying the factors out
             return _by_blocks(lambda rows: colour(rows) + self.mean_, Z, d)
         assert_all_finite(Z, input_name="X")
-        X = Z @ self._matrices_[1].astype(dtype, copy=False)
+        X = Z @ colour(np.eye(Z.shape[1])).astype(dtype, copy=False)
         X += self.mean_.astype(dtype)
         return X
 
