@@ -30,7 +30,7 @@ right.set(ylim=(0, 40), title="STFT")
 # %%
 # HiPPO keeps the waveform itself, here in 96 numbers. ``legs`` spreads them over all history, which
 # is too few for 20 Hz at its middle. The windowed measures spend them on the last 1.2 seconds
-# and forget the rest. ``lagt`` fits the present best, and nothing that its weight has let go.
+# and forget the rest. ``lagt`` weighs the present most, and is lost after 15 of its windows.
 
 case = np.array([t, tone])
 windows = {"legs": None, "legt": 1.2, "chebt": 1.2, "fout": 1.2, "lagt": 0.015}

@@ -175,7 +175,7 @@ class Batch:
             return False
         bank = weights.filter_bank(settings, length)
         rows, out = block.reshape(-1, length), out.reshape(-1, settings.order, length)
-        step = bank.hop * max(1, _BLOCK_VALUES // (len(rows) * settings.order * bank.hop))
+        step = bank.hop * max(2, _BLOCK_VALUES // (4 * len(rows) * settings.order * bank.hop))
         starts = range(0, length, step)
         map_blocks(lambda k: bank.apply(rows, k, min(k + step, length), out), starts, n_threads)
         return True

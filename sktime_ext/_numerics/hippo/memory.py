@@ -82,7 +82,8 @@ def _advance_window(
     n_taps = int(np.ceil(min(settings.window, edges[-1])))
     origin = max(0.0, edges[counts[0]] - n_taps) if len(counts) else 0.0
     length = int(edges[-1] - origin)
-    if regular and 0 < (length + n_taps) * _FILTER_COST < len(counts) * (n_taps + _FILTER_COST):
+    cost = _FILTER_COST * (1 if n_taps < 2**14 else 10)  # long filters leave the cache
+    if regular and 0 < (length + n_taps) * cost < len(counts) * (n_taps + cost):
         held = np.repeat(values, np.diff(np.maximum(edges, origin)).astype(np.intp))
         states = np.zeros((1, settings.order, length + 1))  # with the state before any sample
         ends = (edges[counts] - origin).astype(np.intp)

@@ -5,7 +5,6 @@ coefficient n is the sum over edges of (value before - value after) * G_n(edge),
 integral of the weighted basis function.
 """
 
-
 import numpy as np
 from numpy.polynomial import chebyshev
 
