@@ -9,6 +9,9 @@ encoded fix that rotation. A query from one encoder can then search the other's 
 With no argument the vectors are simulated. Given a folder with ``stsb/`` (see
 ``benchmarks/stsb.py``), they are bert-base-uncased's and all-MiniLM-L6-v2's for sentences of the
 STS Benchmark. That needs the ``transformers`` package and, the first time, several minutes.
+
+The simulated encoders stress different directions, which is where whitening is needed. Those two
+real ones, both of the BERT family, align as well or better after centring alone.
 """
 
 import sys

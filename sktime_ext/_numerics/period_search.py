@@ -79,6 +79,11 @@ class _Residual:
         noise = np.vdot(self.values, self.values) / len(self.times)
         return gain if gain > 25 * noise + 1e-6 * len(self.times) else 0.0
 
+    def growth_gain(self, line: _Line) -> float:
+        """Return the sum of squares that a steady change in a calendar line's strength explains."""
+        sums = (self._wave(line.frequency, True) * self.design[1]) @ self.values.T
+        return float(2 * np.vdot(sums, sums) / (self.design[1] @ self.design[1]))
+
     def noise_near(self, frequency: float) -> float:
         """Return the median power a few cycles to either side."""
         near = frequency + _NEIGHBOURS
@@ -110,10 +115,11 @@ def learn_periods(
         residual = _Residual(elapsed / span, clock / span, targets)
         top = top_frequency(residual.times, gap / span)
         lines = _pursue(residual, top, span, calendar, n)
-        rise = residual.trend_gain(lines) * carry_trend
-        lines += _fill(residual, top, span, calendar, lines)
+        rise = residual.trend_gain(lines)
+        twins = _twins(residual, span, lines) if rise else []
+        lines += _fill(residual, top, span, calendar, lines) + twins
         periodic = [span / line.frequency for line in lines]
-        lines += [_Line(1 / _TREND_SPANS, None, np.empty(0), rise)] * bool(rise)
+        lines += [_Line(1 / _TREND_SPANS, None, np.empty(0), rise)] * bool(rise and carry_trend)
         lines = sorted(lines, key=lambda line: -line.gain)[:n]
         found = np.array([line.calendar_period or span / line.frequency for line in lines])
         on_wall = np.array([line.calendar_period is not None for line in lines], bool)
@@ -218,6 +224,18 @@ def _fill(
             if _is_new(line, lines + extra):
                 extra.append(line)
     return extra
+
+
+def _twins(residual: _Residual, span: float, lines: list[_Line]) -> list[_Line]:
+    """Return a near twin of each calendar line. Their slow beat lets a cycle grow with a trend."""
+    twins = []
+    for line in lines:
+        if line.calendar_period and line.frequency > 8:
+            frequency = line.frequency + 1 / _TREND_SPANS
+            twins.append(
+                _Line(frequency, span / frequency, np.empty(0), residual.growth_gain(line))
+            )
+    return twins
 
 
 def _is_new(line: _Line, lines: list[_Line]) -> bool:

@@ -160,7 +160,7 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
             return map_cases(self.transform, X, no_text)
         columns = read_time_columns(self, X, reset=False)
         dtype = np.result_type(*{times.dtype for times in columns.values()})
-        width = 2 * self.periods_.shape[1] + self.trend
+        width = 2 * self.periods_.shape[1] + bool(self.trend)
         shape = len(next(iter(columns.values()))), width * len(columns)
         check_output_size(shape[0] * shape[1] * dtype.itemsize, "Transform fewer rows at a time.")
         out = np.empty(shape, dtype)
@@ -195,7 +195,7 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         names = []
         for column, periods in zip(input_features, self.period_names_, strict=True):
             names += [f"{column}_{wave}_{period}" for wave in ("cos", "sin") for period in periods]
-            names += [f"{column}_trend"] * self.trend
+            names += [f"{column}_trend"] * bool(self.trend)
         return np.array(names, object)
 
     @property
@@ -249,8 +249,9 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         local = times.wall_clock(times.zone)
         origin, wall_origin = times.earliest(), local.earliest()
         elapsed = times.since(origin)
-        wall = local.since(wall_origin) if times.kind == "datetime" else None
         span, n = float(elapsed.max()) or 1.0, self.n_frequencies
+        # The calendar has no cycle shorter than a second.
+        wall = local.since(wall_origin) if times.kind == "datetime" and span >= 1 else None
 
         on_wall = np.zeros(n, bool)
         if targets is not None:

@@ -132,6 +132,13 @@ def test_a_rising_target_goes_on_rising():
     assert model.score(t[4000:, None], y[4000:]) > 0.8
 
 
+def test_a_growing_daily_cycle_goes_on_growing():
+    hour = np.arange(len(HOURS))
+    y = (1 + hour / 500) * (2 + np.sin(2 * np.pi * hour / 24))
+    model = make_pipeline(BochnerTimeEncoder(trend=True), Ridge(1e-3)).fit(HOURS[:1200], y[:1200])
+    assert model.score(HOURS[1200:], y[1200:]) > 0.99
+
+
 def test_drift_is_not_taken_for_periods():
     t = np.arange(5000.0)
     y = planted(t) + np.random.default_rng(0).normal(0, 0.1, len(t)).cumsum()
@@ -202,6 +209,12 @@ def test_consecutive_epoch_times_stay_apart(start):
     Z = BochnerTimeEncoder().fit_transform(start + steps)
     assert len(np.unique(Z.round(6), axis=0)) == 100
     assert_array_equal(Z, BochnerTimeEncoder().fit_transform(steps))
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+def test_consecutive_datetimes_stay_apart(unit):
+    Z = BochnerTimeEncoder().fit_transform(np.datetime64("2024-01-01", unit) + np.arange(100))
+    assert len(np.unique(Z.round(6), axis=0)) == 100
 
 
 def test_calendar_periods_follow_the_wall_clock():
