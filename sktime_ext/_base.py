@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 
@@ -58,6 +59,7 @@ def check_format(version: int, what: str) -> None:
 
 def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:
     """Refuse a parameter that is none of `choices`."""
+    value = value.item() if isinstance(value, np.generic) else value  # as parameter grids give
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 

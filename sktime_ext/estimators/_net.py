@@ -13,6 +13,7 @@ from sklearn.base import ClassifierMixin
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping, EpochTimer, LRScheduler
 from skorch.history import History
+from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
 from ..nn.dropout import set_generator
@@ -112,9 +113,8 @@ class Net(NeuralNet):
             step = self._evaluate(batch)
         step["loss"].backward()
         self._gradient /= (self._gradient.norm() / _MAX_GRADIENT_NORM).clamp(min=1)
-        if self.callbacks:
-            named = list(self.module_.named_parameters())
-            self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
+        named = TeeGenerator(self.module_.named_parameters())
+        self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
         self.optimizer_.step()
         self._step += 1
         # Early on the mean spans less, so that it does not hold on to the initial weights.

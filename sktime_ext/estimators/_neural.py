@@ -44,7 +44,7 @@ class NeuralEstimator(Estimator, ABC):
     batch_size: int | str
     lr: float
     weight_decay: float
-    early_stopping: bool
+    early_stopping: bool | str
     validation_fraction: float
     callbacks: list[Any] | None
     warm_start: bool
@@ -81,8 +81,8 @@ class NeuralEstimator(Estimator, ABC):
         ]:
             value = getattr(self, name)
             check_scalar(value, name, Real, min_val=0, max_val=most, include_boundaries=ends)
-        for name in ("early_stopping", "warm_start"):
-            check_scalar(getattr(self, name), name, (bool, np.bool_))
+        check_choice(self.early_stopping, "early_stopping", ["auto", True, False])
+        check_choice(self.warm_start, "warm_start", [True, False])
         check_choice(self.precision, "precision", ["auto", "float32", "bf16"])
         if isinstance(self.verbose, str):
             check_choice(self.verbose, "verbose", ["auto", True, False])
@@ -96,7 +96,8 @@ class NeuralEstimator(Estimator, ABC):
         averaging: float = 0.0,
         patience: float = 0.25,
         strata: np.ndarray | None = None,
-        batch_size: int | None = None,
+        batch_size: int,
+        early_stopping: bool | None = None,
         prepare: Callable[[Any], None] | None = None,
     ) -> None:
         """Fit `module_` to `data`, and extend `history_`.
@@ -104,16 +105,19 @@ class NeuralEstimator(Estimator, ABC):
         ``max_epochs="auto"`` runs about `auto_steps` steps, in whole epochs. `averaging` is the
         span of the running mean of the weights, and `patience` the wait for a better validation
         loss, both as shares of the run. The validation items are spread over `strata`.
-        `batch_size` overrides the parameter, and `prepare` may change the module before it trains.
+        `batch_size` and `early_stopping` are those parameters with "auto" resolved, by default to
+        no early stopping. `prepare` may change the module before it trains.
         """
         device = choose_device(self.device)
         checkpoint = self._find_checkpoint(data)
         saved = checkpoint.load() if checkpoint else None
         seed = saved["seed"] if saved else int(check_random_state(self.random_state).randint(2**31))
-        train, valid = self._split(data, strata, seed, int(batch_size or self.batch_size), device)
+        if early_stopping is None:
+            early_stopping = self.early_stopping != "auto" and bool(self.early_stopping)
+        train, valid = self._split(data, strata, seed, int(batch_size), device, early_stopping)
         n_epochs = max(1, round(auto_steps / len(train)))
         n_epochs = n_epochs if isinstance(self.max_epochs, str) else int(self.max_epochs)
-        stops = self.early_stopping and valid is not None
+        stops = early_stopping and valid is not None
         plan = Plan(
             seed=seed,
             weight_decay=float(self.weight_decay),
@@ -154,10 +158,11 @@ class NeuralEstimator(Estimator, ABC):
         seed: int,
         batch_size: int,
         device: torch.device,
+        early_stopping: bool,
     ) -> tuple[Batches, Batches | None]:
         """Hold out validation items if early stopping or one of the callbacks needs them."""
         train, valid = np.arange(len(data.lengths)), np.arange(0)
-        if self.early_stopping or any(map(_needs_validation, self.callbacks or [])):
+        if early_stopping or any(map(_needs_validation, self.callbacks or [])):
             strata = np.zeros(len(train)) if strata is None else strata
             rng = np.random.default_rng(seed)
             train, valid = split_validation(strata, self.validation_fraction, rng)
