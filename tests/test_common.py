@@ -83,7 +83,7 @@ def documented_callables():
                     yield method
 
 
-@pytest.mark.parametrize("public", documented_callables(), ids=lambda f: f.__qualname__)
+@pytest.mark.parametrize("public", list(documented_callables()), ids=lambda f: f.__qualname__)
 def test_docstrings_match_signatures(public):
     entries = NumpyDocString(inspect.getdoc(public))["Parameters"]
     documented = [name for entry in entries for name in entry.name.split(", ")]

@@ -15,8 +15,8 @@ from .._inputs.graphs import read_graph
 from .._inputs.labels import encode_labels, join_labels
 from .._inputs.timestamps import DAY, WEEK, read_period, read_times
 from ..events import EventSequence, as_sequences, is_table
-from ..nn.hawkes import START, TransformerHawkes
-from ..nn.hawkes import MixtureHead, SoftplusHead, VertexGraph, X as XX
+from ..nn.hawkes import START, TransformerHawkes, VertexGraph
+from ..nn.hawkes_heads import MixtureHead, SoftplusHead
 from ..nn.time_encoding import TIME_ENCODINGS
 from ._hawkes_data import Log, Steps, Windows, find_resolution
 from ._hawkes_forecaster import Forecaster
@@ -27,6 +27,10 @@ MAX_VERTICES = 2048
 MAX_SOFTPLUS_MARKS = 2**14
 MAX_HISTORY = 2048
 _N_COMPONENTS = 16
+_FEW_MARKS = 32  # up to here, each component has its own distribution of them
+_EVENTS_A_BATCH = 128, 1024
+_AUTO_EPOCHS = 30
+_MOST_AUTO_STEPS = 4000
 
 
 class BaseHawkes(RegressorMixin, NeuralEstimator):
@@ -38,6 +42,7 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
     max_history: int
     graph: Any
     graph_penalty: float
+    alpha: float
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Maximise the likelihood of the scored events, and of the silence up to each ``end``.
@@ -62,12 +67,7 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
                 steps = self._learn_layout(self._read_sequences(X, reset=True), y)
             if not steps.scored.any():
                 raise ValueError("X has nothing to learn from: no scored event and no end.")
-            scales = self._network_["max_history"], self.time_scale_, self.resolution_
-            windows = Windows(steps, np.flatnonzero(steps.scored), *scales)
-            batch_size, n_steps = self._budget(windows)
-            self._train(
-                windows, auto_steps=n_steps, averaging=XX.get("avg", 0.1), batch_size=batch_size
-            )
+            self._train_on(steps)
         return self
 
     def _check_parameters(self) -> None:
@@ -76,6 +76,7 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
         check_choice(self.time_encoding, "time_encoding", TIME_ENCODINGS)
         check_count(self.max_history, "max_history", at_most=MAX_HISTORY)
         check_scalar(self.graph_penalty, "graph_penalty", Real, min_val=0)
+        check_scalar(self.alpha, "alpha", Real, min_val=0)
 
     def _learn_layout(self, sequences: list[EventSequence], y: Any) -> Steps:
         """Set every fitted value that the network is built from, and return the training steps."""
@@ -100,11 +101,10 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
         self.resolution_ = find_resolution(between if between.any() else waits, largest)
         self.time_scale_ = float(waits.mean())
         ranked = np.maximum(np.sort(waits), self.resolution_ / 4) / self.time_scale_
-        C = XX.get("C", _N_COMPONENTS)
-        parts = np.array_split(np.resize(ranked, max(len(ranked), C)), C)
+        parts = np.array_split(np.resize(ranked, max(len(ranked), _N_COMPONENTS)), _N_COMPONENTS)
         names = "head", "time_encoding", "max_history", "d_model", "n_layers", "n_heads", "dropout"
         self._network_: dict[str, Any] = {
-            **{name: np.asarray(getattr(self, name)).item() for name in (*names, "graph_penalty")},
+            **{name: np.asarray(getattr(self, name)).item() for name in names},
             "waits": sorted(float(part.mean()) for part in parts),
             "longest": 2 * float(steps.wait[steps.scored].max()) / self.time_scale_,
         }
@@ -128,35 +128,41 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
         return 1 if self.vertices_ is None else len(self.vertices_)
 
     def _build_module(self) -> nn.Module:
-        sizes, n_types = self._network_, len(self.types_)
-        d_model, graph = sizes["d_model"], None
+        sizes, n_types, n_vertices = self._network_, len(self.types_), self._n_vertices
+        d_model, n_heads, graph = sizes["d_model"], sizes["n_heads"], None
+        head: MixtureHead | SoftplusHead
+        if sizes["head"] == "mixture":
+            n_groups = _N_COMPONENTS if n_types + n_vertices <= _FEW_MARKS else _N_COMPONENTS // 4
+            head = MixtureHead(d_model, n_types, sizes["waits"], sizes["longest"], n_groups)
+        else:
+            head = SoftplusHead(d_model, n_types, n_vertices)
         if self.vertices_ is not None:
             edges = torch.tensor(self.edges_)
-            graph = VertexGraph(self._n_vertices, edges, d_model, sizes["n_heads"])
+            graph = VertexGraph(n_vertices, edges, d_model, n_heads, head.n_groups)
         return TransformerHawkes(
-            MixtureHead(d_model, n_types, sizes["waits"], sizes["longest"])
-            if sizes["head"] == "mixture"
-            else SoftplusHead(d_model, n_types, self._n_vertices),
+            head,
             n_types,
-            d_model=d_model,
-            n_layers=sizes["n_layers"],
-            n_heads=sizes["n_heads"],
-            dropout=sizes["dropout"],
-            time_encoding=sizes["time_encoding"],
+            **{k: sizes[k] for k in ("d_model", "n_layers", "n_heads", "dropout", "time_encoding")},
             n_periods=len(self.periods_),
             graph=graph,
-            graph_penalty=sizes["graph_penalty"],
             resolution=self.resolution_ / self.time_scale_,
         )
 
-    def _budget(self, windows: Windows) -> tuple[int, int]:
-        """Return the windows in a batch, and the steps that ``max_epochs="auto"`` takes."""
-        n_windows, n_events = len(windows.lengths), len(windows.rows)
-        batch_size = self.batch_size
+    def _train_on(self, steps: Steps) -> None:
+        rows = np.flatnonzero(steps.scored)
+        # Both penalties are priors: the more events there are, the less they count.
+        penalties = {
+            "weight_penalty": self.alpha / len(rows),
+            "graph_penalty": self.graph_penalty * self._n_vertices / len(rows),
+        }
+        scales = self._network_["max_history"], self.time_scale_, self.resolution_
+        windows = Windows(steps, rows, *scales, penalties)
+        n_windows, batch_size = len(windows.lengths), self.batch_size
         if isinstance(batch_size, str):
-            events_a_batch = np.clip(n_events / 32, 128, 1024)
-            batch_size = max(1, round(events_a_batch * n_windows / n_events))
-        return batch_size, min(XX.get("ep", 30) * -(-n_windows // batch_size), 4000)
+            n_events = np.clip(len(rows) / 32, *_EVENTS_A_BATCH)
+            batch_size = max(1, round(n_events * n_windows / len(rows)))
+        n_steps = min(_AUTO_EPOCHS * -(-n_windows // batch_size), _MOST_AUTO_STEPS)
+        self._train(windows, auto_steps=n_steps, averaging=0.1, batch_size=batch_size)
 
     def _read_sequences(self, X: Any, *, reset: bool) -> list[EventSequence]:
         sequences = as_sequences(X)

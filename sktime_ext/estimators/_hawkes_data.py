@@ -1,6 +1,6 @@
 """Event sequences as one flat table of steps, and the windows of it that the network reads."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ class Steps:
     scored: np.ndarray  # whether the wait counts in the likelihood
 
     def __getitem__(self, rows: np.ndarray) -> "Steps":
-        return Steps(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Steps(*(column[rows] for column in vars(self).values()))
 
     @property
     def last(self) -> np.ndarray:
@@ -175,6 +175,7 @@ class Windows:
     max_history: int
     unit: float
     resolution: float
+    penalties: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         position = self.steps.position[self.rows]
@@ -230,7 +231,7 @@ class Windows:
     def batch(self, indices: np.ndarray) -> dict[str, Any]:
         """Return the arguments of the network's loss."""
         rows = self.rows[self.members(indices)]
-        return self.history(indices, np.float32) | self.targets(rows, np.float32)
+        return self.history(indices, np.float32) | self.targets(rows, np.float32) | self.penalties
 
 
 def find_resolution(waits: np.ndarray, largest_time: float) -> float:

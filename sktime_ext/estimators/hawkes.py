@@ -36,23 +36,25 @@ class TransformerHawkesRegressor(HawkesScores):
         The most events that a prediction reads; it reads at least half as many. Up to 2,048.
     graph : list of pairs, sparse matrix or networkx graph, optional
         Which vertices are neighbours. Direction and weights are ignored.
-    graph_penalty : float, default=0.03
+    graph_penalty : float, default=1.0
         How strongly the learned similarity of vertices is drawn toward the edges.
+    alpha : float, default=4.0
+        The weight of the squared weights, against the log-likelihood of all the events together.
     d_model : int, default=32
         The width of the hidden state.
     n_layers : int, default=2
         The number of attention blocks.
     n_heads : int, default=2
         Attention heads in a block; it must divide `d_model`.
-    dropout : float, default=0.2
-        The share of each block's outputs dropped in training.
+    dropout : float, default=0.1
+        The share of the input features and of each block's outputs dropped in training.
     max_epochs : int or "auto", default="auto"
         Passes over the data. "auto" takes fewer for a larger log.
     batch_size : int or "auto", default="auto"
         Windows of up to `max_history` events in a step. "auto" aims at a number of events.
-    lr : float, default=0.01
+    lr : float, default=0.005
         The peak learning rate of the one-cycle schedule.
-    weight_decay : float, default=1.0
+    weight_decay : float, default=0.0
         AdamW's decay of the weight matrices.
     early_stopping : bool, default=False
         Whether to hold windows out, and keep the epoch that explains them best.
@@ -126,15 +128,16 @@ class TransformerHawkesRegressor(HawkesScores):
         periods: Any = "auto",
         max_history: int = 64,
         graph: Any = None,
-        graph_penalty: float = 0.03,
+        graph_penalty: float = 1.0,
+        alpha: float = 4.0,
         d_model: int = 32,
         n_layers: int = 2,
         n_heads: int = 2,
-        dropout: float = 0.2,
+        dropout: float = 0.1,
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
-        lr: float = 0.01,
-        weight_decay: float = 1.0,
+        lr: float = 0.005,
+        weight_decay: float = 0.0,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         callbacks: list[Any] | None = None,
@@ -151,6 +154,7 @@ class TransformerHawkesRegressor(HawkesScores):
         self.max_history = max_history
         self.graph = graph
         self.graph_penalty = graph_penalty
+        self.alpha = alpha
         self.d_model = d_model
         self.n_layers = n_layers
         self.n_heads = n_heads

@@ -9,7 +9,8 @@ from .conformer import (
     RelativeSelfAttention,
 )
 from .dropout import Dropout
-from .hawkes import LagAttentionBlock, MixtureHead, SoftplusHead, TransformerHawkes, VertexGraph
+from .hawkes import LagAttentionBlock, TransformerHawkes, VertexGraph
+from .hawkes_heads import MixtureHead, SoftplusHead
 from .next_event import LogisticMixture, NextEvent, SoftplusIntensity
 from .packing import Packing
 from .pooling import SequencePooling

@@ -80,7 +80,7 @@ class LogisticMixture(NextEvent):
     log_scales: Tensor  # (n, c)
     shapes: Tensor  # (n, c)
     log_types: Tensor  # (n, g, k)
-    log_vertices: Tensor  # (n, g, v)
+    log_vertices: Tensor | None = None  # (n, g, v); None for a single vertex
 
     def __post_init__(self) -> None:
         self._rates = (-self.log_scales).exp()
@@ -110,7 +110,9 @@ class LogisticMixture(NextEvent):
         else:  # a difference of two sigmoids, in a form that does not cancel
             step = width[:, None] * self._rates
             event = logsigmoid(z + step) + torch.log(-torch.expm1(-step))
-        marks = _pick(self.log_types, types) + _pick(self.log_vertices, vertices)
+        marks = _pick(self.log_types, types)
+        if self.log_vertices is not None:
+            marks = marks + _pick(self.log_vertices, vertices)
         event = (event.unflatten(1, (marks.shape[1], -1)) + marks[..., None]).flatten(1)
         return (surviving + torch.where(observed[:, None], event, 0)).logsumexp(-1)
 
@@ -136,7 +138,9 @@ class LogisticMixture(NextEvent):
 
     def _mix(self, weights: Tensor, marks: str) -> Tensor:
         groups = weights.unflatten(-1, (self.log_types.shape[1], -1)).sum(-1)
-        tables = [(self.log_types if m == "k" else self.log_vertices).exp() for m in marks]
+        one_vertex = torch.zeros_like(self.log_types[..., :1])
+        vertices = one_vertex if self.log_vertices is None else self.log_vertices
+        tables = [(self.log_types if mark == "k" else vertices).exp() for mark in marks]
         return torch.einsum(f"ntg,{','.join('ng' + m for m in marks)}->nt{marks}", groups, *tables)
 
 
@@ -233,5 +237,5 @@ def _softplus_integral(x: Tensor) -> Tensor:
 
 def _pick(log_proba: Tensor, marks: Tensor) -> Tensor:
     """Return each group's log-probability (n, g) of one mark a history; an unknown one has 0."""
-    index = marks.clamp(min=0)[:, None, None].expand(-1, log_proba.shape[1], 1)
-    return log_proba.gather(2, index)[..., 0] * (marks >= 0)[:, None]
+    index = marks.clamp(min=0).expand(log_proba.shape[1], 1, -1)
+    return log_proba.permute(1, 2, 0).gather(1, index)[:, 0].T * (marks >= 0)[:, None]

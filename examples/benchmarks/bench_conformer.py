@@ -1,0 +1,245 @@
+"""Accuracy, calibration and speed of the Conformer estimators, on default settings.
+
+The data folder is described in data.py. `throughput` needs torchaudio installed (it need not
+load), and `peers`, `regression` need aeon.
+"""
+
+import importlib.util
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from data import archive, spoken_digits
+from harness import run, table, timed
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.pipeline import make_pipeline
+from skorch.callbacks import Callback
+from torch import nn
+
+from sktime_ext import ConformerClassifier, ConformerRegressor, STFTFeaturizer
+
+SETS = [
+    *("ArrowHead", "ArticularyWordRecognition", "ECG200", "Handwriting", "Libras", "OSULeaf"),
+    *("RacketSports", "JapaneseVowels"),
+]
+SEEDS = range(3)
+SCORES = ("accuracy %", "log loss", "calibration error", "fit s")
+
+
+def scores(model, X, y, X_test, y_test):
+    """Return SCORES; calibration error is over ten equal bins of the top probability."""
+    seconds = timed(lambda: model.fit(X, y))[1]
+    probabilities = model.predict_proba(X_test)
+    right = model.classes_[probabilities.argmax(1)] == y_test
+    confidence = probabilities.max(1)
+    gaps = np.bincount(np.minimum(confidence * 10, 9).astype(int), right - confidence)
+    loss = log_loss(y_test, probabilities.astype(np.float32), labels=model.classes_)
+    return 100 * right.mean(), loss, abs(gaps).sum() / len(right), seconds
+
+
+def over_seeds(make, *split, seeds=SEEDS):
+    """Return the mean of each score, and each seed's accuracy."""
+    results = np.array([scores(make(random_state=seed), *split) for seed in seeds])
+    return *results.mean(0), " ".join(f"{accuracy:.1f}" for accuracy in results[:, 0])
+
+
+def official_split(data, name):
+    return *archive(data, name, "TRAIN"), *archive(data, name, "TEST")
+
+
+def accuracy(data):
+    rows = ((name, *over_seeds(ConformerClassifier, *official_split(data, name))) for name in SETS)
+    table(("set", *SCORES, "by seed"), rows)
+
+
+def peers(data):
+    from aeon.classification import convolution_based as rockets
+
+    def rows():
+        for kind in (rockets.MiniRocketClassifier, rockets.MultiRocketHydraClassifier):
+
+            def make(random_state, kind=kind):
+                return kind(n_jobs=torch.get_num_threads(), random_state=random_state)
+
+            for name in SETS[:-1]:  # they take equal lengths only
+                X, y, X_test, y_test = map(np.array, official_split(data, name))
+                make(0).fit(X[::9, :, :20], np.arange(len(X[::9])) % 2)  # compiles
+                yield kind.__name__, name, *over_seeds(make, X, y, X_test, y_test, seeds=[0])[:4]
+
+    table(("peer", "set", *SCORES), rows())
+
+
+def log_mel():
+    return STFTFeaturizer(n_fft=256, hop_length=80, n_mels=40, sample_rate=8000, output="sequence")
+
+
+def on_recordings(waves, labels, test, seeds):
+    def make(random_state):
+        return make_pipeline(log_mel(), ConformerClassifier(random_state=random_state))
+
+    X, X_test = ([waves[i] for i in np.flatnonzero(mask)] for mask in (~test, test))
+    return over_seeds(make, X, labels[~test], X_test, labels[test], seeds=seeds)
+
+
+def digits(data):
+    waves, spoken, speakers, test = spoken_digits(data)
+    tasks = {"digit": spoken, "speaker": speakers}
+    rows = ((task, *on_recordings(waves, y, test, SEEDS)) for task, y in tasks.items())
+    table(("label", *SCORES, "by seed"), rows)
+
+
+def unseen_speakers(data):
+    waves, spoken, speakers, _ = spoken_digits(data)
+    rows = ((s, *on_recordings(waves, spoken, speakers == s, [0])[:4]) for s in np.unique(speakers))
+    table(("left out", *SCORES), rows)
+
+
+def tones(kind, n, seed):
+    """Return noisy tones of random phase whose two classes differ by a tenth, in `kind` alone."""
+    rng = np.random.default_rng(seed)
+    y, cases = np.arange(n) % 2, []
+    for label in y:
+        of = {"frequency": 1.0, "amplitude": 1.0, "duration": 1.0} | {kind: 1 + label / 10}
+        seconds = np.arange(int(128 * of["duration"])) / 128
+        tone = of["amplitude"] * np.sin(2 * np.pi * (10 * of["frequency"] * seconds + rng.random()))
+        cases.append(tone + rng.normal(0, 0.1, len(tone)))
+    return cases, y
+
+
+def fragile_labels(_):
+    rows = (
+        (kind, *over_seeds(ConformerClassifier, *tones(kind, 60, 0), *tones(kind, 400, 1)))
+        for kind in ("frequency", "amplitude", "duration")
+    )
+    table(("classes differ in", *SCORES, "by seed"), rows)
+
+
+def regression(_):
+    from aeon import datasets as aeon_data
+    from aeon.regression.convolution_based import MiniRocketRegressor
+    from sktime.datasets import load_tecator
+
+    loaders = {
+        "Covid3Month": aeon_data.load_covid_3month,
+        "CardanoSentiment": aeon_data.load_cardano_sentiment,
+        "Tecator": lambda split: load_tecator(split=split, return_type="numpy3D"),
+    }
+
+    def rows():
+        for name, load in loaders.items():
+            (X, y), (X_test, y_test) = load(split="train"), load(split="test")
+            errors = [
+                np.mean(
+                    [
+                        root_mean_squared_error(
+                            y_test, kind(random_state=s).fit(X, y).predict(X_test)
+                        )
+                        for s in SEEDS
+                    ]
+                )
+                for kind in (ConformerRegressor, MiniRocketRegressor)
+            ]
+            yield name, *errors, np.sqrt(np.mean((y_test - y.mean()) ** 2))
+
+    table(("RMSE", "Conformer", "MiniRocket", "the mean"), rows())
+
+
+class TorchaudioClassifier(nn.Module):
+    """torchaudio's Conformer, shaped like `model`, behind the usual strided convolutions."""
+
+    def __init__(self, model):
+        super().__init__()
+        # Only this file is loaded, because the package's binary must match torch's version.
+        path = Path(importlib.util.find_spec("torchaudio").origin).parent / "models/conformer.py"
+        spec = importlib.util.spec_from_file_location("torchaudio_conformer", path)
+        spec.loader.exec_module(source := importlib.util.module_from_spec(spec))
+        d, self.factor = model.d_model, model.subsampling_
+        first = min(self.factor, 2)
+        self.front = nn.Sequential(
+            *(nn.Conv1d(model.n_channels_in_, d, 3, first, 1), nn.ReLU()),
+            *(nn.Conv1d(d, d, 3, self.factor // first, 1), nn.ReLU()),
+        )
+        shape = model.n_heads, 4 * d, model.n_layers, model.kernel_size, model.dropout
+        self.encoder = source.Conformer(d, *shape)
+        self.head = nn.Linear(d, len(model.classes_))
+
+    def forward(self, x, lengths):
+        frames, lengths = self.encoder(self.front(x.mT).mT, -(-lengths // self.factor))
+        valid = torch.arange(frames.shape[1], device=x.device) < lengths[:, None]
+        return self.head((frames * valid[..., None]).sum(1) / lengths[:, None])
+
+
+def padded_batches(X, order, batch_size, device):
+    for group in order.split(batch_size):
+        cases = [torch.as_tensor(X[i].T, dtype=torch.float32) for i in group]
+        lengths = torch.tensor([len(case) for case in cases], device=device)
+        yield nn.utils.rnn.pad_sequence(cases, batch_first=True).to(device), lengths, group
+
+
+def epoch_seconds(X, y, batch_size, device="cpu", n_epochs=3):
+    """Return the fastest epoch of ours with and without augmentation, and of torchaudio's."""
+    seconds = []
+    for augment in ("auto", False):
+        settings = {"batch_size": batch_size, "max_epochs": n_epochs, "device": device}
+        model = ConformerClassifier(augment=augment, random_state=0, **settings).fit(X, y)
+        seconds.append(min(row["dur"] for row in model.history_))
+    peer = TorchaudioClassifier(model).to(device)
+    optimizer = torch.optim.AdamW(peer.parameters())
+    codes = torch.tensor(np.unique(y, return_inverse=True)[1], device=device)
+
+    def epoch():
+        for x, lengths, group in padded_batches(X, torch.randperm(len(X)), batch_size, device):
+            optimizer.zero_grad()
+            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+                loss = nn.functional.cross_entropy(peer(x, lengths), codes[group])
+            loss.backward()
+            optimizer.step()
+            loss.item()
+
+    return (*seconds, min(timed(epoch)[1] for _ in range(n_epochs))), model, peer
+
+
+def throughput(data):
+    waves, spoken, _, test = spoken_digits(data)
+    X = log_mel().fit_transform([waves[i] for i in np.flatnonzero(~test)])
+    tasks = {
+        "spoken digits, unequal": (X, spoken[~test], 32, "cpu", 2),
+        "ArticularyWordRecognition, equal": (*archive(data, SETS[1], "TRAIN"), 16, "cpu", 5),
+        "Libras, equal": (*archive(data, "Libras", "TRAIN"), 16, "cpu", 5),
+    }
+
+    def rows():
+        for name, task in tasks.items():
+            (default, plain, peer), *_ = epoch_seconds(*task)
+            yield name, default, plain, peer, peer / default, peer / plain
+
+    table(("s an epoch", "default", "augment=False", "torchaudio", "ratio", "ratio, plain"), rows())
+
+
+def scaling(_):
+    import psutil
+
+    class Memory(Callback):
+        peak = 0
+
+        def on_grad_computed(self, net, **kwargs):
+            self.peak = max(self.peak, psutil.Process().memory_info().rss)
+
+    def rows():
+        for n, length in [(10_000, 16), (100_000, 16), (24, 10_000), (24, 100_000)]:
+            rng = np.random.default_rng(0)
+            y = np.arange(n + 100) % 2
+            X = rng.standard_normal((n + 100, length), np.float32)
+            X += np.sin(np.outer(0.5 + y / 2, np.arange(length)) + rng.uniform(0, 7, (n + 100, 1)))
+            start, memory = time.perf_counter(), Memory()
+            model = ConformerClassifier(callbacks=[memory], random_state=0).fit(X[:n], y[:n])
+            seconds = time.perf_counter() - start
+            yield n, length, seconds, memory.peak / 1e6, 100 * model.score(X[n:], y[n:])
+
+    table(("cases", "length", "fit s", "process MB", "accuracy %"), rows())
+
+
+if __name__ == "__main__":
+    parts = accuracy, peers, digits, unseen_speakers, fragile_labels, regression
+    run(__doc__, *parts, throughput, scaling)

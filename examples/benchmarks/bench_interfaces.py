@@ -1,0 +1,245 @@
+"""Every public method on one case, a typical batch and ten times that, in each container.
+
+All data is simulated. A peer gets the container that suits it best, and the neural estimators'
+fits are one epoch. Peak memory is what Python and numpy allocate, output included; torch's own
+buffers are not counted. The Hawkes estimator's peer is timed in bench_hawkes.py.
+"""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import torch
+from bench_conformer import TorchaudioClassifier, padded_batches
+from bench_hippo import baseline
+from bench_stft import peers as stft_peers
+from harness import peak_megabytes, run, table, timed
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.kernel_approximation import RBFSampler
+
+import sktime_ext as se
+from sktime_ext.events import to_sequences
+
+rng = np.random.default_rng(0)
+
+
+def milliseconds(call):
+    """Return the least time of as many calls as fit in a tenth of a second, after a warm-up."""
+    first = timed(call)[1]
+    return 1e3 * min(timed(call)[1] for _ in range(int(np.clip(0.1 / first, 1, 50))))
+
+
+def report(typical, containers, methods):
+    """Print a row for each method and container.
+
+    `containers` maps a name to ``make(n)``. `methods` maps a name to ``prepare(X, container)``,
+    which returns our call and the peer's or None; a method that fits gets at least 8 cases.
+    """
+
+    def rows():
+        for method, prepare in methods.items():
+            for container, make in containers.items():
+                cells = []
+                for n in (8 if "fit" in method else 1, typical, 10 * typical):
+                    ours, peer = prepare(make(n), container)
+                    ms = milliseconds(ours)
+                    cells.append(
+                        f"{ms:.3g}" + (f" ({milliseconds(peer) / ms:.1f}x)" if peer else "")
+                    )
+                yield method, container, *cells, peak_megabytes(ours)
+
+    sizes = "one", f"{typical:,}", f"{10 * typical:,}"
+    table(("ms (peer / ours)", "input", *sizes, "peak MB"), rows())
+
+
+def series(length):
+    return {
+        "array": lambda n: rng.normal(size=(n, 1, length)),
+        "ragged": lambda n: [rng.normal(size=(1, k)) for k in rng.integers(1, 2 * length, n) + 20],
+        "DataFrame": lambda n: pd.DataFrame(rng.normal(size=(n, length))),
+    }
+
+
+def calling(models, method, peer=None, given=None):
+    """Prepare `method` of each container's fitted model, on X or on ``given(model, X)``."""
+
+    def prepare(X, container):
+        model = clone(models[container]) if "fit" in method else models[container]
+        arguments = given(model, X) if given else [X]
+        return partial(getattr(model, method), *arguments), peer and partial(peer, X)
+
+    return prepare
+
+
+def fitted(estimator, containers, n, target=lambda X: None):
+    samples = {name: make(n) for name, make in containers.items()}
+    return {name: clone(estimator).fit(X, target(X)) for name, X in samples.items()}
+
+
+def transformed(model, X):
+    return [model.transform(X)]
+
+
+def streams(make):
+    rows = []
+    for name, stream in make().items():
+        calls = [partial(stream.update, rng.normal(size=n)) for n in (1, 10_000, 100_000)]
+        rows.append((name, *map(milliseconds, calls), peak_megabytes(calls[-1])))
+    table(("update, ms", "one sample", "10,000", "100,000", "peak MB"), rows)
+
+
+def stft(_):
+    containers, by_torch = series(2000), stft_peers(256, 64, dtype=np.float64)["torch.stft"]
+
+    def peer(X):
+        batches = X if isinstance(X, list) else [np.array(X).reshape(len(X), -1)]
+        levels = [by_torch(batch).clamp_(min=1e-10).log10_() for batch in batches]
+        return [(level.mean(-1), level.std(-1, correction=0)) for level in levels]
+
+    pooled = fitted(se.STFTFeaturizer(256), containers, 8)
+    complex_ = fitted(se.STFTFeaturizer(256, scale="complex", output="sequence"), containers, 8)
+    methods = {
+        "fit": calling(pooled, "fit"),
+        "transform": calling(pooled, "transform", peer),
+        "inverse_transform": calling(complex_, "inverse_transform", given=transformed),
+    }
+    report(100, containers, methods)
+    streams(lambda: {"STFT": complex_["array"].stream(), "SlidingDFT": se.SlidingDFT(256)})
+
+
+def hippo(_):
+    containers, steps = series(500), np.arange(1.0, 2000)
+
+    def peer(X):
+        cases = X if isinstance(X, list) else np.array(X).reshape(len(X), 1, -1)
+        return [baseline(np.ascontiguousarray(x[0]), steps, np.zeros((1, 32))) for x in cases]
+
+    models = fitted(se.HiPPOFeaturizer(), containers, 8)
+    methods = {
+        "fit": calling(models, "fit"),
+        "transform": calling(models, "transform", peer),
+        "inverse_transform": calling(models, "inverse_transform", given=transformed),
+    }
+    report(300, containers, methods)
+    streams(lambda: {"HiPPO": models["array"].stream()})
+
+
+def zca(_):
+    containers = {
+        "array": lambda n: rng.normal(size=(n, 64)),
+        "ragged": lambda n: [rng.normal(size=(64, k)) for k in rng.integers(1, 200, 1 + n // 100)],
+        "DataFrame": lambda n: pd.DataFrame(rng.normal(size=(n, 64))),
+    }
+
+    def rows(X):
+        return np.hstack(X).T if isinstance(X, list) else X
+
+    models = fitted(se.ZCAWhitener(), containers, 1000)
+    pca = PCA(whiten=True).fit(containers["array"](1000))
+    methods = {
+        "fit": calling(models, "fit", lambda X: clone(pca).fit(rows(X))),
+        "partial_fit": calling(models, "partial_fit"),
+        "transform": calling(models, "transform", lambda X: pca.transform(rows(X))),
+        "inverse_transform": calling(
+            models, "inverse_transform", lambda X: pca.inverse_transform(rows(X))
+        ),
+    }
+    report(10_000, containers, methods)
+
+
+def bochner(_):
+    def seconds(n):
+        return rng.integers(0, 10**8, (n, 1))
+
+    containers = {
+        "array": seconds,
+        "DataFrame": lambda n: pd.DataFrame(seconds(n).astype("M8[s]")),
+    }
+    models = fitted(se.BochnerTimeEncoder(), containers, 1000)
+    sampler = RBFSampler(n_components=64).fit(seconds(10))
+    methods = {
+        "fit": calling(models, "fit"),
+        "fit, with y": calling(models, "fit", given=lambda _, X: [X, rng.normal(size=len(X))]),
+        "transform": calling(models, "transform", lambda X: sampler.transform(X.astype(np.int64))),
+    }
+    report(10_000, containers, methods)
+
+
+def conformer(_):
+    def labels(X):
+        return np.arange(len(X)) % 2
+
+    containers = series(100)
+    models = fitted(se.ConformerClassifier(max_epochs=1, device="cpu"), containers, 8, labels)
+    regressors = fitted(se.ConformerRegressor(max_epochs=1, device="cpu"), containers, 8, labels)
+    network = TorchaudioClassifier(models["array"]).eval()
+
+    @torch.inference_mode()
+    def peer(X):
+        X = X if isinstance(X, list) else np.array(X).reshape(len(X), 1, -1)
+        return [network(x, n) for x, n, _ in padded_batches(X, torch.arange(len(X)), 64, "cpu")]
+
+    methods = {
+        "fit": calling(models, "fit", given=lambda _, X: [X, labels(X)]),
+        "predict": calling(models, "predict", peer),
+        "predict_proba": calling(models, "predict_proba"),
+        "embed": calling(models, "embed"),
+        "regressor's predict": calling(regressors, "predict", peer),
+    }
+    report(50, containers, methods)
+
+
+def hawkes(_):
+    def times(n):
+        return rng.exponential(size=(n, 40)).cumsum(1)
+
+    def log(n):
+        marks = {name: rng.integers(0, 5, 40 * n) for name in ("type", "vertex")}
+        return pd.DataFrame({"time": times(n).ravel(), "id": np.arange(40 * n) // 40, **marks})
+
+    def read(table):
+        return to_sequences(table, sequence="id", type="type", vertex="vertex")
+
+    report(50, {"DataFrame": log}, {"to_sequences": lambda X, _: (partial(read, X), None)})
+    containers = {"array": times, "sequences": lambda n: read(log(n))}
+    models = fitted(se.TransformerHawkesRegressor(max_epochs=1, device="cpu"), containers, 8)
+    plain = "fit predict predict_type predict_type_proba predict_events embed score score_samples"
+    names = [*plain.split(), "evaluate", "rescaled_times", "sample"]
+    methods = {name: calling(models, name) for name in names}
+    for name in ("predict_quantiles", "predict_intensity"):
+        methods[name] = calling(models, name, given=lambda _, X: [X, [0.05, 0.5, 0.95]])
+    report(50, containers, methods)
+    del containers["array"]
+    report(50, containers, {"predict_vertex": calling(models, "predict_vertex")})
+
+
+def first_call(_):
+    script = """
+import time, numpy as np, sktime_ext
+X = np.random.default_rng(0).random((20, 100)).cumsum(1)
+start = time.perf_counter()
+model = sktime_ext.{}
+imported = time.perf_counter()
+model.fit(X, np.arange(20) % 2)
+(model.transform if hasattr(model, "transform") else model.predict)(X)
+print(imported - start, time.perf_counter() - imported)
+"""
+
+    def rows():
+        for call in [
+            *("STFTFeaturizer()", "HiPPOFeaturizer()", "ZCAWhitener()"),
+            "BochnerTimeEncoder(spectrum='geometric')",
+            *("ConformerClassifier(max_epochs=1)", "TransformerHawkesRegressor(max_epochs=1)"),
+        ]:
+            command = [sys.executable, "-c", script.format(call)]
+            printed = [subprocess.check_output(command) for _ in range(2)]  # the first compiles
+            yield call, *map(float, printed[1].split())
+
+    table(("in a new process", "import, s", "first fit and use, s"), rows())
+
+
+if __name__ == "__main__":
+    run(__doc__, stft, hippo, zca, bochner, conformer, hawkes, first_call)
