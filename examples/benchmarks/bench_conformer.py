@@ -4,18 +4,17 @@ The data folder is described in data.py. `throughput` needs torchaudio installed
 load), and `peers`, `regression` need aeon.
 """
 
-import importlib.util
 import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import torch
+from conformer_peer import TorchaudioClassifier
 from data import archive, spoken_digits
 from harness import run, table, timed
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import Callback
-from torch import nn
 
 from sktime_ext import ConformerClassifier, ConformerRegressor, STFTFeaturizer
 
@@ -145,73 +144,30 @@ def regression(_):
     table(("RMSE", "Conformer", "MiniRocket", "the mean"), rows())
 
 
-class TorchaudioClassifier(nn.Module):
-    """torchaudio's Conformer, shaped like `model`, behind the usual strided convolutions."""
-
-    def __init__(self, model):
-        super().__init__()
-        # Only this file is loaded, because the package's binary must match torch's version.
-        path = Path(importlib.util.find_spec("torchaudio").origin).parent / "models/conformer.py"
-        spec = importlib.util.spec_from_file_location("torchaudio_conformer", path)
-        spec.loader.exec_module(source := importlib.util.module_from_spec(spec))
-        d, self.factor = model.d_model, model.subsampling_
-        first = min(self.factor, 2)
-        self.front = nn.Sequential(
-            *(nn.Conv1d(model.n_channels_in_, d, 3, first, 1), nn.ReLU()),
-            *(nn.Conv1d(d, d, 3, self.factor // first, 1), nn.ReLU()),
-        )
-        shape = model.n_heads, 4 * d, model.n_layers, model.kernel_size, model.dropout
-        self.encoder = source.Conformer(d, *shape)
-        self.head = nn.Linear(d, len(model.classes_))
-
-    def forward(self, x, lengths):
-        frames, lengths = self.encoder(self.front(x.mT).mT, -(-lengths // self.factor))
-        valid = torch.arange(frames.shape[1], device=x.device) < lengths[:, None]
-        return self.head((frames * valid[..., None]).sum(1) / lengths[:, None])
-
-
-def padded_batches(X, order, batch_size, device):
-    for group in order.split(batch_size):
-        cases = [torch.as_tensor(X[i].T, dtype=torch.float32) for i in group]
-        lengths = torch.tensor([len(case) for case in cases], device=device)
-        yield nn.utils.rnn.pad_sequence(cases, batch_first=True).to(device), lengths, group
-
-
-def epoch_seconds(X, y, batch_size, device="cpu", n_epochs=3):
+def epoch_seconds(X, y, batch_size, n_rounds):
     """Return the fastest epoch of ours with and without augmentation, and of torchaudio's."""
-    seconds = []
-    for augment in ("auto", False):
-        settings = {"batch_size": batch_size, "max_epochs": n_epochs, "device": device}
-        model = ConformerClassifier(augment=augment, random_state=0, **settings).fit(X, y)
-        seconds.append(min(row["dur"] for row in model.history_))
-    peer = TorchaudioClassifier(model).to(device)
-    optimizer = torch.optim.AdamW(peer.parameters())
-    codes = torch.tensor(np.unique(y, return_inverse=True)[1], device=device)
-
-    def epoch():
-        for x, lengths, group in padded_batches(X, torch.randperm(len(X)), batch_size, device):
-            optimizer.zero_grad()
-            with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-                loss = nn.functional.cross_entropy(peer(x, lengths), codes[group])
-            loss.backward()
-            optimizer.step()
-            loss.item()
-
-    return (*seconds, min(timed(epoch)[1] for _ in range(n_epochs))), model, peer
+    rounds = []
+    for _ in range(n_rounds):  # in turn, so that a slow spell of the machine falls on all three
+        settings = {"batch_size": batch_size, "max_epochs": 2, "device": "cpu"}
+        models = [ConformerClassifier(augment=a, **settings).fit(X, y) for a in ("auto", False)]
+        epoch = partial(TorchaudioClassifier(models[0]).epoch, X, y, batch_size)
+        ours = [min(row["dur"] for row in model.history_) for model in models]
+        rounds.append([*ours, min(timed(epoch)[1] for _ in range(2))])
+    return np.min(rounds, axis=0)
 
 
 def throughput(data):
     waves, spoken, _, test = spoken_digits(data)
     X = log_mel().fit_transform([waves[i] for i in np.flatnonzero(~test)])
     tasks = {
-        "spoken digits, unequal": (X, spoken[~test], 32, "cpu", 2),
-        "ArticularyWordRecognition, equal": (*archive(data, SETS[1], "TRAIN"), 16, "cpu", 5),
-        "Libras, equal": (*archive(data, "Libras", "TRAIN"), 16, "cpu", 5),
+        "spoken digits, unequal": (X, spoken[~test], 32, 2),
+        "ArticularyWordRecognition, equal": (*archive(data, SETS[1], "TRAIN"), 16, 5),
+        "Libras, equal": (*archive(data, "Libras", "TRAIN"), 16, 5),
     }
 
     def rows():
         for name, task in tasks.items():
-            (default, plain, peer), *_ = epoch_seconds(*task)
+            default, plain, peer = epoch_seconds(*task)
             yield name, default, plain, peer, peer / default, peer / plain
 
     table(("s an epoch", "default", "augment=False", "torchaudio", "ratio", "ratio, plain"), rows())

@@ -11,10 +11,9 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import torch
-from bench_conformer import TorchaudioClassifier, padded_batches
 from bench_hippo import baseline
 from bench_stft import peers as stft_peers
+from conformer_peer import TorchaudioClassifier
 from harness import peak_megabytes, run, table, timed
 from sklearn.base import clone
 from sklearn.decomposition import PCA
@@ -175,12 +174,11 @@ def conformer(_):
     containers = series(100)
     models = fitted(se.ConformerClassifier(max_epochs=1, device="cpu"), containers, 8, labels)
     regressors = fitted(se.ConformerRegressor(max_epochs=1, device="cpu"), containers, 8, labels)
-    network = TorchaudioClassifier(models["array"]).eval()
+    network = TorchaudioClassifier(models["array"])
 
-    @torch.inference_mode()
     def peer(X):
         X = X if isinstance(X, list) else np.array(X).reshape(len(X), 1, -1)
-        return [network(x, n) for x, n, _ in padded_batches(X, torch.arange(len(X)), 64, "cpu")]
+        return network.predict(X, 64)
 
     methods = {
         "fit": calling(models, "fit", given=lambda _, X: [X, labels(X)]),

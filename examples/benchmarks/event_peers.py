@@ -60,15 +60,16 @@ def _echoes(times, types, n_types, decays, start, end):
 class EasyTHP:
     """easy-tpp's THP at its default size, trained in a plain loop on batches padded beforehand."""
 
-    def __init__(self, n_types, lr, batch_size):
+    def __init__(self, n_types, lr, batch_size, device="cpu"):
         from easy_tpp.config_factory import ModelConfig
         from easy_tpp.model.thp import THP
 
         torch.manual_seed(0)
         sizes = {"num_event_types": n_types, "num_event_types_pad": n_types + 1}
-        self.model = THP(ModelConfig(**sizes, event_pad_index=n_types, thinning={"num_sample": 1}))
+        settings = {"thinning": {"num_sample": 1}, "gpu": 0 if device == "cuda" else -1}
+        self.model = THP(ModelConfig(**sizes, event_pad_index=n_types, **settings)).to(device)
         self.optimizer = torch.optim.Adam(self.model.parameters(), lr)
-        self.n_types, self.batch_size = n_types, batch_size
+        self.n_types, self.batch_size, self.device = n_types, batch_size, device
 
     def pad(self, X):
         length = max(map(len, X))
@@ -76,13 +77,14 @@ class EasyTHP:
         types = [np.pad(s.types, (0, length - len(s)), constant_values=self.n_types) for s in X]
         types = torch.tensor(np.array(types))
         future = torch.ones(length, length, dtype=torch.bool).triu(1)
-        return {
+        data = {
             "time_seqs": times.float(),
             "time_delta_seqs": times.diff(prepend=times[:, :1]).float(),
             "type_seqs": types,
             "seq_non_pad_mask": types < self.n_types,
             "attention_mask": future | (types == self.n_types)[:, None],
         }
+        return {name: tensor.to(self.device) for name, tensor in data.items()}
 
     def epoch(self, data):
         self.model.train()
@@ -91,6 +93,7 @@ class EasyTHP:
             self.optimizer.zero_grad()
             (loss / n_events).backward()
             self.optimizer.step()
+            loss.item()
 
     @torch.no_grad()
     def score(self, data):
@@ -99,9 +102,8 @@ class EasyTHP:
 
     @torch.no_grad()
     def predict_events(self, data):
+        predict = self.model.eval().predict_one_step_at_every_event
         return [
-            self.model.eval().predict_one_step_at_every_event(
-                **{k: v[rows] for k, v in data.items()}
-            )
+            [part.cpu() for part in predict(**{k: v[rows] for k, v in data.items()})]
             for rows in torch.arange(len(data["type_seqs"])).split(self.batch_size)
         ]
