@@ -265,7 +265,7 @@ def to_windows(sequence: Any, n: int) -> list[EventSequence]:
     """Cut one long sequence into `n` observation windows of equal duration, for TimeSeriesSplit.
 
     Each window keeps all earlier events as context, without a copy, and holds no later one. The
-    windows' log-likelihoods add up to the whole sequence's.
+    windows' log-likelihoods add up to the whole sequence's, if its first event is context.
 
     Parameters
     ----------

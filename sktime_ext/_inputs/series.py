@@ -59,6 +59,8 @@ def read_series(estimator: BaseEstimator, X: Any, *, reset: bool, scan: bool = T
     items = _list_items(X)
     if items is not None:
         cases = _from_list(items)
+        if reset and _is_nested_table(items, cases):
+            estimator.n_features_in_ = cases.width
     elif len(getattr(X, "shape", ())) > 2:
         cases = _from_array(as_array(X), "array")
     else:
@@ -131,6 +133,12 @@ def _list_items(X: Any) -> Sequence[Any] | None:
         return None
     cells = np.asarray(X)
     return list(cells) if cells.ndim == 1 else [list(row) for row in cells]
+
+
+def _is_nested_table(items: Sequence[Any], cases: Cases) -> bool:
+    """Whether this is what a 2D array's ``tolist`` gives, which scikit-learn holds to its width."""
+    flat = isinstance(items[0], list) and np.ndim(items[0][:1]) == 1
+    return flat and cases.lengths.min() == cases.width
 
 
 def _read_table(estimator: BaseEstimator, X: Any, reset: bool) -> np.ndarray:

@@ -15,7 +15,7 @@ class TrainingData(Protocol):
 
     @property
     def lengths(self) -> np.ndarray:
-        """Each item's length."""
+        """Each item's length; items of like lengths are batched together."""
 
     def batch(self, indices: np.ndarray) -> Mapping[str, Any]:
         """Return the arguments of the module's ``loss`` for these items."""

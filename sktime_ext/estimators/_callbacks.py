@@ -23,6 +23,12 @@ def shows_progress(verbose: bool | int | str) -> bool:
     return bool(verbose)
 
 
+class Bar(tqdm):
+    """A progress bar that leaves no watcher thread behind in the process."""
+
+    monitor_interval = 0
+
+
 class Progress(Callback):
     """One bar for the whole fit, with the last epoch's losses."""
 

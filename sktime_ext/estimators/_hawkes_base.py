@@ -18,8 +18,9 @@ from ..events import EventSequence, as_sequences, is_table
 from ..nn.hawkes import START, TransformerHawkes, VertexGraph
 from ..nn.hawkes_heads import MixtureHead, SoftplusHead
 from ..nn.time_encoding import TIME_ENCODINGS
-from ._hawkes_data import Log, Steps, Windows, find_resolution
+from ._hawkes_data import Log, Steps, find_resolution
 from ._hawkes_forecaster import Forecaster
+from ._hawkes_windows import TrainingWindows, Windows
 from ._neural import NeuralEstimator
 
 MAX_TYPES = 4096
@@ -100,13 +101,16 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
         largest = max(map(_largest_float, sequences))
         self.resolution_ = find_resolution(between if between.any() else waits, largest)
         self.time_scale_ = float(waits.mean())
-        ranked = np.maximum(np.sort(waits), self.resolution_ / 4) / self.time_scale_
+        # Where most waits are cut off by an end, those that are seen are the short ones.
+        watched = (steps.wait - steps.silence)[steps.scored].sum()
+        stretch = max(1, watched / waits.sum()) / self.time_scale_
+        ranked = np.maximum(np.sort(waits), self.resolution_ / 4) * stretch
         parts = np.array_split(np.resize(ranked, max(len(ranked), _N_COMPONENTS)), _N_COMPONENTS)
         names = "head", "time_encoding", "max_history", "d_model", "n_layers", "n_heads", "dropout"
         self._network_: dict[str, Any] = {
             **{name: np.asarray(getattr(self, name)).item() for name in names},
             "waits": sorted(float(part.mean()) for part in parts),
-            "longest": 2 * float(steps.wait[steps.scored].max()) / self.time_scale_,
+            "longest": float(2 * steps.wait[steps.scored].max() * stretch),
         }
         return steps
 
@@ -156,13 +160,14 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
             "graph_penalty": self.graph_penalty * self._n_vertices / len(rows),
         }
         scales = self._network_["max_history"], self.time_scale_, self.resolution_
-        windows = Windows(steps, rows, *scales, penalties)
+        windows = Windows(steps, rows, *scales)
         n_windows, batch_size = len(windows.lengths), self.batch_size
         if isinstance(batch_size, str):
             n_events = np.clip(len(rows) / 32, *_EVENTS_A_BATCH)
             batch_size = max(1, round(n_events * n_windows / len(rows)))
         n_steps = min(_AUTO_EPOCHS * -(-n_windows // batch_size), _MOST_AUTO_STEPS)
-        self._train(windows, auto_steps=n_steps, averaging=0.1, batch_size=batch_size)
+        data = TrainingWindows(windows, penalties)
+        self._train(data, auto_steps=n_steps, averaging=0.1, batch_size=batch_size)
 
     def _read_sequences(self, X: Any, *, reset: bool) -> list[EventSequence]:
         sequences = as_sequences(X)

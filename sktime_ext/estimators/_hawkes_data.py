@@ -1,6 +1,6 @@
-"""Event sequences as one flat table of steps, and the windows of it that the network reads."""
+"""Event sequences as one flat table of steps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,6 @@ import numpy as np
 from .._inputs.labels import UNKNOWN, encode_labels, join_labels
 from ..events import EventSequence
 from ..nn.hawkes import START
-
-_LONGEST_LAG = 1e3  # in mean gaps; a longer one would cost the later lags their precision
 
 
 @dataclass
@@ -164,74 +162,6 @@ class Log:
                 clocks.append(sequence._start.wall_clock(zone).since())
             clocks.append(sequence._stamps[skip:].wall_clock(zone).since())
         return np.concatenate(clocks)[:, None] % periods / periods
-
-
-@dataclass
-class Windows:
-    """The stretches of `steps` that give the states at `rows` (sorted): the training items."""
-
-    steps: Steps
-    rows: np.ndarray
-    max_history: int
-    unit: float
-    resolution: float
-    penalties: dict[str, float] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        position = self.steps.position[self.rows]
-        first = self.rows - position + window_start(position, self.max_history)
-        self._begin = np.flatnonzero(np.diff(first, prepend=-1))
-        self._count = np.diff(self._begin, append=len(first))
-        self._first = first[self._begin]
-        self.lengths = self.rows[self._begin + self._count - 1] - self._first + 1
-
-    def members(self, indices: np.ndarray) -> np.ndarray:
-        """Return the places in `rows` that these windows give, window after window."""
-        count = self._count[indices]
-        shift = self._begin[indices] - (np.cumsum(count) - count)
-        return np.repeat(shift, count) + np.arange(count.sum())
-
-    def history(self, indices: np.ndarray, dtype: Any) -> dict[str, np.ndarray]:
-        """Return the network's inputs. Padding repeats the last event, and is never attended to."""
-        steps, first, lengths = self.steps, self._first[indices], self.lengths[indices]
-        length = lengths.max()
-        events = first[:, None] + np.minimum(np.arange(length), lengths[:, None] - 1)
-        gaps = np.nan_to_num(steps.wait[events - 1]) / self.unit
-        gaps[:, 0] = 0
-        times = np.minimum(gaps, _LONGEST_LAG).cumsum(axis=1)
-        gaps = np.maximum(gaps, self.resolution / self.unit / 4)
-        gaps[:, 0] = -1
-        shift = np.repeat(np.arange(len(indices)) * length - first, self._count[indices])
-        return {
-            "times": times.astype(dtype),
-            "gaps": gaps.astype(dtype),
-            "types": steps.types[events],
-            "vertices": steps.vertices[events],
-            "phases": steps.phases[events].astype(dtype),
-            "rows": self.rows[self.members(indices)] + shift,
-        }
-
-    def targets(self, rows: np.ndarray, dtype: Any) -> dict[str, Any]:
-        """Return what followed `rows`. A recorded wait stands for all those that round to it."""
-        steps = self.steps
-        wait, silence, observed = steps.wait[rows], steps.silence[rows], steps.observed[rows]
-        below = np.minimum(self.resolution / 2, wait - silence)
-        types, vertices = steps.next_marks(rows)
-        targets = {
-            "wait": ((wait - below * observed) / self.unit).astype(dtype),
-            "width": ((below + self.resolution / 2) / self.unit).astype(dtype),
-            "observed": observed,
-            "next_types": types,
-            "next_vertices": vertices,
-        }
-        if silence.any():
-            targets["silence"] = (silence / self.unit).astype(dtype)
-        return targets
-
-    def batch(self, indices: np.ndarray) -> dict[str, Any]:
-        """Return the arguments of the network's loss."""
-        rows = self.rows[self.members(indices)]
-        return self.history(indices, np.float32) | self.targets(rows, np.float32) | self.penalties
 
 
 def find_resolution(waits: np.ndarray, largest_time: float) -> float:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from ..nn.next_event import NextEvent
 from ._batches import budget_batches, to_tensors
-from ._hawkes_data import Steps, Windows
+from ._hawkes_data import Steps
+from ._hawkes_windows import Windows
 
 _EVENTS_A_BATCH = {"cpu": 2048, "cuda": 2**16}  # the CPU's stay in its cache
 _VALUES_A_BATCH = 2**23

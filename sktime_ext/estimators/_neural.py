@@ -15,11 +15,10 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
-from tqdm.auto import tqdm
 
 from .._base import Estimator, check_choice, check_count
 from ._batches import Batches, TrainingData, split_validation
-from ._callbacks import Checkpoint, Progress, shows_progress
+from ._callbacks import Bar, Checkpoint, Progress, shows_progress
 from ._net import ClassifierNet, Net, Plan, plain_history
 from ._runtime import build_seeded, choose_device, trains_in_bfloat16
 
@@ -125,7 +124,7 @@ class NeuralEstimator(Estimator, ABC):
             averaging=averaging,
             patience=max(5, round(patience * n_epochs)) if stops else None,
         )
-        bar = tqdm(
+        bar = Bar(
             desc=type(self).__name__,
             total=n_epochs * len(train),
             initial=len(saved["history"]) * len(train) if saved else 0,

@@ -196,7 +196,8 @@ class TransformerHawkes(Stochastic):
         Parameters
         ----------
         times, gaps : Tensor of shape (b, l)
-            Each event's time, and the wait that led to it (negative if unknown). Pad on the right.
+            Each event's time, and the wait that led to it. A negative wait opens a new window,
+            which reads nothing before it, so that one row can hold several, and padding.
         types, vertices : Tensor of shape (b, l)
             Integers; -1 is unknown, and -2 is the marker of a start.
         phases : Tensor of shape (b, l, n_periods)
@@ -213,8 +214,10 @@ class TransformerHawkes(Stochastic):
         """
         with torch.autocast(times.device.type, enabled=False):
             lags = (times[:, :, None] - times[:, None]).clamp_(min=0)
-            memory = self._memory(lags)
-            x, bias = self._embed(gaps, types, phases, memory), self._recency(lags)
+            window = (gaps < 0).cumsum(1)
+            visible = (window[:, :, None] == window[:, None]).tril_().to(lags.dtype)
+            memory = self._memory(lags, visible)
+            x, bias = self._embed(gaps, types, phases, memory), self._recency(lags, visible)
             if self.graph is not None:
                 places = self.graph(vertices)
                 x, bias = x + places, bias + self.graph.similarity(places)
@@ -255,27 +258,33 @@ class TransformerHawkes(Stochastic):
         return terms if silence is None else terms - next_event.log_survival(silence[:, None])[:, 0]
 
     def loss(
-        self, weight_penalty: float = 0.0, graph_penalty: float = 0.0, **batch: Any
-    ) -> tuple[Tensor, int]:
-        """Return the mean loss and its number of terms; the penalties count only in training.
+        self,
+        usual_terms: float,
+        weight_penalty: float = 0.0,
+        graph_penalty: float = 0.0,
+        **batch: Any,
+    ) -> tuple[Tensor, float]:
+        """Return the loss per term, and the number of terms.
 
+        Training adds the penalties, and divides by `usual_terms`, the mean over all batches.
         `batch` holds the arguments of `forward` and of `log_likelihood`.
         """
         history = [batch.pop(k) for k in ("times", "gaps", "types", "vertices", "phases", "rows")]
         states, next_event = self(*history)
         with torch.autocast(states.device.type, enabled=False):
-            loss = -self.log_likelihood(next_event, **batch).mean()
+            n_terms = usual_terms if self.training else len(states)
+            loss = -self.log_likelihood(next_event, **batch).sum() / n_terms
             if self.training:
                 weights = torch.cat([p.flatten() for p in self.parameters() if p.ndim > 1])
                 loss = loss + weight_penalty * weights.square().sum()
                 if self.graph is not None and self.graph.has_edges:
                     loss = loss + graph_penalty * self.graph.penalty()
-        return loss, len(states)
+        return loss, n_terms
 
-    def _memory(self, lags: Tensor) -> Tensor:
+    def _memory(self, lags: Tensor, visible: Tensor) -> Tensor:
         """Return (b, l, s, l): how much of each earlier event is left, fading over each span."""
         exponents = (lags[:, :, None] * (-1 / self.spans[:, None])).clamp_(min=-30)  # no denormals
-        return exponents.exp_().mul_(torch.ones_like(lags[0]).tril_()[:, None])
+        return exponents.exp_().mul_(visible[:, :, None])
 
     def _embed(self, gaps: Tensor, types: Tensor, phases: Tensor, memory: Tensor) -> Tensor:
         """Describe each event by its type, its gap, the clock, and fading counts of each type."""
@@ -288,12 +297,12 @@ class TransformerHawkes(Stochastic):
         features = torch.cat([sizes, ~known, counts, angles.cos(), angles.sin()], -1)
         return F.embedding(types - START, self.type_embedding) + self.features(features)
 
-    def _recency(self, lags: Tensor) -> Tensor:
+    def _recency(self, lags: Tensor, visible: Tensor) -> Tensor:
         """Return the causal mask (b, h, l, l), with a power-law fading by lag and by count."""
         by_lag, by_count = self.log_fading.exp().view(2, -1, 1, 1)
         place = torch.arange(lags.shape[1], dtype=lags.dtype, device=lags.device)
-        behind = place[:, None] - place
-        order = (-by_count * behind.abs().log1p()).masked_fill(behind < 0, -math.inf)
+        barrier = torch.zeros_like(visible).masked_fill_(visible == 0, -math.inf)
+        order = barrier[:, None] - by_count * (place[:, None] - place).abs().log1p()
         return torch.addcmul(order, (1 + lags).log_()[:, None], -by_lag)
 
 

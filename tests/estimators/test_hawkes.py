@@ -40,7 +40,7 @@ def model(request):
 
 @pytest.fixture(scope="module")
 def X():
-    return placed(4, 1)
+    return sorted(placed(4, 1), key=len, reverse=True)
 
 
 def integrated_intensity(model, history, low, high):
@@ -153,9 +153,9 @@ def test_weights_repeat_sequences(model, X):
 
 
 def test_windows_add_up(model, X):
-    assert_allclose(
-        model.score_samples(to_windows(X[0], 30)).sum(), model.score_samples(X[:1]), 1e-6
-    )
+    whole = rebuilt(X[0], start=None)
+    parts = model.score_samples(to_windows(whole, 30))
+    assert_allclose(parts.sum(), model.score_samples([whole]), 1e-6)
 
 
 def test_defaults_come_close_to_the_true_process():

@@ -170,7 +170,7 @@ def test_a_long_sequence_takes_linear_memory():
 
 
 def test_padded_rows_equal_the_list():
-    padded = pd.DataFrame(TIMES).to_numpy()
+    padded = pd.DataFrame(map(pd.Series, TIMES)).to_numpy()
     model = small().fit(padded)
     assert_array_equal(model.predict(padded), small().fit(TIMES).predict(TIMES))
     with pytest.raises(ValueError, match=r"list\(X\)"):
