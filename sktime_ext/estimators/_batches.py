@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-_LENGTH_JITTER = 0.15
+_LENGTH_JITTER = 0.1
 
 
 class TrainingData(Protocol):
@@ -27,6 +27,7 @@ class Batches:
 
     data: TrainingData
     indices: np.ndarray
+    strata: np.ndarray  # of all the items
     batch_size: int
     device: torch.device
 
@@ -42,9 +43,14 @@ class Batches:
             yield batch, batch.get("y")
 
     def shuffle(self, rng: np.random.Generator) -> None:
-        """Regroup by jittered length: little padding, and other companions in each epoch."""
+        """Regroup by jittered length: little padding, and other companions in each epoch.
+
+        Lengths are ranked within each stratum, so that every batch has its share of each. Where
+        length tells the class, a batch of one class would give BatchNorm the answer.
+        """
         jitter = np.exp(rng.normal(0, _LENGTH_JITTER, len(self.indices)))
-        groups = self._group(self.data.lengths[self.indices] * jitter)
+        lengths = self.data.lengths[self.indices] * jitter
+        groups = self._group(_places(lengths, self.strata[self.indices], rng)[0])
         self._groups = [groups[i] for i in rng.permutation(len(groups))]
 
     def _group(self, keys: np.ndarray) -> list[np.ndarray]:
@@ -76,12 +82,17 @@ def split_validation(
     strata: np.ndarray, fraction: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return training and validation indices. Every stratum keeps an item for training."""
-    order = rng.permutation(len(strata))
-    rank = np.empty(len(strata))  # each item's place in its stratum, as a share
-    for stratum in np.unique(strata):
-        members = order[strata[order] == stratum]
-        rank[members] = (np.arange(len(members)) + rng.random()) / len(members)
-        rank[members[-1]] = np.inf
+    rank, is_last = _places(rng.random(len(strata)), strata, rng)
+    rank[is_last] = np.inf
     n_valid = min(max(1, round(fraction * len(strata))), int(np.isfinite(rank).sum()))
     by_rank = np.argsort(rank, kind="stable")
     return np.sort(by_rank[n_valid:]), np.sort(by_rank[:n_valid])
+
+
+def _places(
+    keys: np.ndarray, strata: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each item's place by key in its stratum, as a share, and whether it is the last."""
+    _, codes, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    place = np.argsort(np.lexsort((keys, codes))) - (sizes.cumsum() - sizes)[codes]
+    return (place + rng.random(len(keys))) / sizes[codes], place == sizes[codes] - 1

@@ -16,7 +16,7 @@ from ..nn.pooling import POOLINGS
 from ._batches import budget_batches, to_tensors
 from ._neural import NeuralEstimator
 from ._runtime import build_seeded
-from ._series_data import SeriesData, auto_subsampling, measure_scaling, survey
+from ._series_data import SeriesData, auto_subsampling, measure_scaling, survey, target_bins
 from ._series_network import SeriesNetwork
 
 MAX_FRAMES = 4096
@@ -161,7 +161,7 @@ class BaseConformer(NeuralEstimator):
             data,
             auto_steps=n_steps,
             averaging=AVERAGING,
-            strata=y if y.ndim == 1 else None,
+            strata=y if y.ndim == 1 else target_bins(y, cases.lengths),
             batch_size=batch_size,
             prepare=prepare,
         )

@@ -103,7 +103,7 @@ class NeuralEstimator(Estimator, ABC):
 
         ``max_epochs="auto"`` runs about `auto_steps` steps, in whole epochs. `averaging` is the
         span of the running mean of the weights, and `patience` the wait for a better validation
-        loss, both as shares of the run. The validation items are spread over `strata`.
+        loss, both as shares of the run. Batches and validation items span the `strata`.
         `batch_size` and `early_stopping` are those parameters with "auto" resolved, by default to
         no early stopping. `prepare` may change the module before it trains.
         """
@@ -161,12 +161,12 @@ class NeuralEstimator(Estimator, ABC):
     ) -> tuple[Batches, Batches | None]:
         """Hold out validation items if early stopping or one of the callbacks needs them."""
         train, valid = np.arange(len(data.lengths)), np.arange(0)
+        strata = np.zeros(len(train)) if strata is None else strata
         if early_stopping or any(map(_needs_validation, self.callbacks or [])):
-            strata = np.zeros(len(train)) if strata is None else strata
             rng = np.random.default_rng(seed)
             train, valid = split_validation(strata, self.validation_fraction, rng)
-        held_out = Batches(data, valid, batch_size, device) if len(valid) else None
-        return Batches(data, train, batch_size, device), held_out
+        held_out = Batches(data, valid, strata, batch_size, device) if len(valid) else None
+        return Batches(data, train, strata, batch_size, device), held_out
 
     def _find_checkpoint(self, data: TrainingData) -> Checkpoint | None:
         """Name the file after the fit, so that folds and candidates can share a folder."""

@@ -89,6 +89,12 @@ def survey(data: SeriesData, y: np.ndarray) -> dict[str, Any]:
     }
 
 
+def target_bins(y: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return eight equal classes of the standardised target that depends most on length."""
+    target = y[:, abs((lengths - lengths.mean()) @ y).argmax()]
+    return np.argsort(np.argsort(target, kind="stable")) * 8 // len(target)
+
+
 def auto_subsampling(lengths: np.ndarray) -> int:
     """Return a factor that leaves a typical case a few dozen frames, and none very many."""
     typical = lengths.mean()

@@ -13,8 +13,7 @@ from ._series_data import N_LEVELS
 # The training errors that augment="auto" allows: a share of the labels, and of the variance.
 _TOLERATED_MISTAKES = 0.05
 _TOLERATED_SQUARED_ERROR = 0.02
-SMOOTHING = 0.1
-RAMP = 1.0
+SMOOTHING = 0.0
 
 
 class SeriesNetwork(nn.Module):
@@ -38,24 +37,25 @@ class SeriesNetwork(nn.Module):
         super().__init__()
         self.register_buffer("step_scale", torch.ones(n_channels))
         self.augmentation = Augmentation(n_channels, N_LEVELS, ordered)
-        self.subsampling = ConvSubsampling(2 * n_channels + 2, d_model, subsampling, dropout)
+        self.subsampling = ConvSubsampling(2 * n_channels + 1, d_model, subsampling, dropout)
         self.encoder = ConformerEncoder(d_model, n_layers, n_heads, kernel_size, dropout)
         self.pooling = SequencePooling(d_model, pooling)
+        self.duration = nn.Parameter(torch.randn(self.pooling.n_features) / 4)
         self.head = nn.Linear(self.pooling.n_features, n_outputs)
 
     def embed(self, x: Tensor, lengths: list[int], duration: Tensor) -> Tensor:
         """Return the pooled vector of each case of ``(n_cases, n_timepoints, n_channels)``.
 
         Beside the channels the network reads their differences, in which smooth series keep
-        their detail, and the position and duration, which relative attention and pooling lose.
+        their detail, and the position, which relative attention loses. The duration joins after
+        the last BatchNorm, which would take it out of a batch of like lengths.
         """
         steps = F.pad(x.diff(dim=1), (0, 0, 1, 0)) / self.step_scale
-        position = (torch.arange(x.shape[1], device=x.device) + 0.5) / x.new_tensor(lengths)[
-            :, None
-        ]
-        clock = torch.stack([RAMP * (2 * position - 1), duration[:, None].expand_as(position)], 2)
-        frames, lengths = self.subsampling(torch.cat([x, steps, clock], 2), lengths)
-        return self.pooling(self.encoder(frames, lengths), lengths)
+        time = torch.arange(x.shape[1], device=x.device)[:, None]
+        position = (2 * time + 1) / x.new_tensor(lengths)[:, None, None] - 1
+        frames, lengths = self.subsampling(torch.cat([x, steps, position], 2), lengths)
+        pooled = self.pooling(self.encoder(frames, lengths), lengths)
+        return pooled + duration[:, None] * self.duration
 
     def forward(self, x: Tensor, lengths: list[int], duration: Tensor) -> Tensor:
         return self.head(self.embed(x, lengths, duration))

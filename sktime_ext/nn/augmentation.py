@@ -18,11 +18,10 @@ SPREAD = {
     "mixing": 0.2,
     "bands": 0.06,
     "level": 1.0,
-    "mask": 0.0,
-    "tilt": 0.0,
-    "floor": 0.0,
-    "band_mask": 0.0,
+    "tilt": 0.3,
+    "floor": 1.5,
 }
+_QUIET, _HISS = -2.5, 0.2  # the lowest noise floor under a spectrogram, and its grain
 _MAX_MIXED_CHANNELS = 16
 _STEERING_RATE = 0.01
 
@@ -86,15 +85,11 @@ class Augmentation(Stochastic):
         if self.ordered:
             bands = torch.arange(n_channels, device=x.device) * (1 + noise("bands", 1, 1)[:, 0])
             x = _read_at(x.mT, bands.clamp_(0, n_channels - 1)).mT
-            if SPREAD["floor"]:
-                floor = (
-                    -2.5
-                    + noise("floor", 1, 1).abs()
-                    + _smooth(noise("floor", 1, 4), n_channels) / 4
-                )
-                hiss = torch.empty_like(x).normal_(0, 0.2, generator=self.generator)
-                x = torch.maximum(x, floor + hiss)
-                x = x + _smooth(noise("tilt", 1, 8), n_channels)
+            floor = (
+                _QUIET + noise("floor", 1, 1).abs() + _smooth(noise("floor", 1, 4) / 4, n_channels)
+            )
+            hiss = x.new_empty(x.shape[1:]).normal_(0, _HISS, generator=self.generator)
+            x = torch.maximum(x, floor + hiss) + _smooth(noise("tilt", 1, 8), n_channels)
 
         mean = ((steps <= last).to(x) / lengths[:, None])[:, None] @ x
         x = x - mean
@@ -104,14 +99,6 @@ class Augmentation(Stochastic):
         log_gain = noise("gain", 1, 1) + noise("envelope", 5, n_curves)
         level = mean + noise("level", 1, len(self.levels)) @ self.levels
         offset = level + noise("drift", 4, n_curves)
-        if SPREAD["band_mask"] and self.ordered:
-            centre = x.new_empty(n_cases, 1, 1).uniform_(generator=self.generator)
-            x = x * (
-                (torch.linspace(0, 1, n_channels) - centre).abs() >= noise("band_mask", 1, 1).abs()
-            )
-        if SPREAD["mask"]:
-            centre = x.new_empty(n_cases, 1).uniform_(generator=self.generator)
-            x = x * ((time - centre).abs() >= noise("mask", 1, 1)[:, 0].abs())[..., None]
         return torch.addcmul(_curve(offset, time), x, _curve(log_gain.exp(), time))
 
 

@@ -153,3 +153,11 @@ def test_a_parallel_grid_search_scores_everything_and_predicts_in_a_new_process(
         [sys.executable, "-c", script], input=job, capture_output=True, check=True
     )
     assert_array_equal(pickle.loads(done.stdout), search.predict_proba(X))
+
+
+def test_batches_of_like_lengths_do_not_give_the_class_away():
+    def waves(seed):
+        rng, y = np.random.default_rng(seed), np.arange(96) % 2
+        return [np.sin(np.arange(40 + 80 * label) / 2 + 7 * rng.random()) for label in y], y
+
+    assert ConformerClassifier(**SMALL).fit(*waves(0)).score(*waves(1)) == 1

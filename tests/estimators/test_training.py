@@ -197,7 +197,7 @@ def test_batches_cover_each_item_once_with_little_padding():
         def batch(self, indices):
             return {"y": indices}
 
-    batches = Batches(Items(), np.arange(1000), 32, torch.device("cpu"))
+    batches = Batches(Items(), np.arange(1000), np.arange(1000) % 4, 32, torch.device("cpu"))
     batches.shuffle(np.random.default_rng(0))
     groups = [y.numpy() for _, y in batches]
     assert sorted(np.concatenate(groups)) == list(range(1000))
