@@ -43,8 +43,7 @@ class Estimator(Versioned, BaseEstimator):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
 

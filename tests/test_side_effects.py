@@ -21,7 +21,8 @@ TRANSFORMERS = """
 import numpy as np, sktime_ext as se
 X = np.random.default_rng(0).normal(size=(300, 2, 2000))
 jobs = [(se.STFTFeaturizer(n_threads=2), X), (se.HiPPOFeaturizer(n_threads=2), list(X))]
-jobs += [(se.ZCAWhitener(n_threads=2), X), (se.BochnerTimeEncoder(n_threads=2), X.reshape(-1, 1)[:50_000])]
+jobs += [(se.ZCAWhitener(n_threads=2), X)]
+jobs += [(se.BochnerTimeEncoder(n_threads=2), X.reshape(-1, 1)[:50_000])]
 def run(i):
     return np.asarray(jobs[i][0].fit_transform(jobs[i][1]))
 """

@@ -96,7 +96,7 @@ def as_array(values: Any, what: str = "X") -> np.ndarray:
         values = values.float() if str(values.dtype) == "torch.bfloat16" else values
         values = values.numpy()
     if np.ma.isMaskedArray(values):
-        values = values.astype(result_dtype(values.dtype)).filled(np.nan)
+        values = np.ma.filled(values.astype(result_dtype(values.dtype)), np.nan)
     try:
         array = np.asarray(values)
         array = array.astype(np.float64) if array.dtype == object else array

@@ -28,6 +28,8 @@ _SHAPE_PARAMETERS = ("d_model", "n_layers", "n_heads", "kernel_size", "pooling",
 class BaseConformer(NeuralEstimator):
     """All of a Conformer estimator but the meaning of its targets."""
 
+    _network_: dict[str, Any]
+
     def __init__(
         self,
         *,
@@ -126,7 +128,9 @@ class BaseConformer(NeuralEstimator):
         weight = _check_weights(sample_weight, len(cases))
         if not weight.all():
             kept = np.flatnonzero(weight)
-            cases = replace(cases, data=[cases[i] for i in kept], lengths=cases.lengths[kept])
+            cases = replace(
+                cases, data=[cases[i] for i in map(int, kept)], lengths=cases.lengths[kept]
+            )
             y, weight = y[kept], weight[kept]
         return cases, y, weight
 

@@ -30,6 +30,7 @@ MAX_HISTORY = 2048
 _N_COMPONENTS = 16
 _FEW_MARKS = 32  # up to here, each component has its own distribution of them
 _EVENTS_A_BATCH = 128, 1024
+_AVERAGING = 0.1
 _AUTO_EPOCHS = 30
 _MOST_AUTO_STEPS = 4000
 
@@ -167,7 +168,7 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
             batch_size = max(1, round(n_events * n_windows / len(rows)))
         n_steps = min(_AUTO_EPOCHS * -(-n_windows // batch_size), _MOST_AUTO_STEPS)
         data = TrainingWindows(windows, penalties)
-        self._train(data, auto_steps=n_steps, averaging=0.1, batch_size=batch_size)
+        self._train(data, auto_steps=n_steps, averaging=_AVERAGING, batch_size=batch_size)
 
     def _read_sequences(self, X: Any, *, reset: bool) -> list[EventSequence]:
         sequences = as_sequences(X)

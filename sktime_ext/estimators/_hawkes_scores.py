@@ -82,7 +82,7 @@ class HawkesScores(BaseHawkes):
         terms, means, *guesses = self._one_step(forecaster, steps, rows)
         columns = {"sequence": steps.sequence[rows], "wait": steps.wait[rows]}
         columns["predicted_wait"] = means
-        marks = [("type", "types", self.types_), ("vertex", "vertices", self.vertices_)]
+        marks: list[Any] = [("type", "types", self.types_), ("vertex", "vertices", self.vertices_)]
         for (name, what, known), blind, timed in zip(
             marks, guesses[::2], guesses[1::2], strict=False
         ):

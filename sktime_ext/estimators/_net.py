@@ -57,7 +57,7 @@ class Net(NeuralNet):
 
     def initialize_optimizer(self, triggered_directly: None = None) -> "Net":
         parameters = list(self.module_.parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim > 1]},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]

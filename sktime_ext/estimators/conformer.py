@@ -17,7 +17,85 @@ _TEMPERATURE = 1.0
 
 
 class ConformerClassifier(ClassifierMixin, BaseConformer):
-    """Classify series with a Conformer."""
+    """Classify whole series, of any lengths and channels, with a Conformer (Gulati et al. 2020).
+
+    Channels are standardised inside, and padding reaches no convolution, statistic or pool.
+
+    Parameters
+    ----------
+    d_model : int, default=64
+        The width of a frame.
+    n_layers : int, default=2
+        The number of Conformer blocks.
+    n_heads : int, default=4
+        Attention heads in a block; it must divide `d_model`.
+    kernel_size : int, default=15
+        The odd length of the depthwise filters, in frames.
+    subsampling : int or "auto", default="auto"
+        Time points a frame. "auto" leaves a typical training case a few dozen frames.
+    pooling : {"attentive", "mean", "max", "mean-max"}, default="attentive"
+        How the frames become one vector. "attentive" is a weighted mean and deviation.
+    dropout : float, default=0.1
+        The share of each branch's outputs dropped in training.
+    augment : bool or "auto", default="auto"
+        Random warps of time, gains and offsets in training. "auto" weakens them for as long as
+        they keep the training error up; True holds them at full strength.
+    class_weight : dict or "balanced", optional
+        Weights of the classes in the loss. "balanced" gives each the same total.
+    max_epochs : int or "auto", default="auto"
+        Passes over the data. "auto" takes a budget of steps, but at least five passes.
+    batch_size : int or "auto", default="auto"
+        Cases in a step. "auto" takes more where they are many, and fewer where they are long.
+    lr : float, default=0.003
+        The peak learning rate of the one-cycle schedule.
+    weight_decay : float, default=0.1
+        AdamW's decay of the weight matrices.
+    early_stopping : bool, default=False
+        Whether to hold cases out, and keep the epoch with the least loss on them.
+    validation_fraction : float, default=0.1
+        The share of cases to hold out.
+    callbacks : list, optional
+        skorch callbacks.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the present weights and scales. New classes get a new
+        last layer.
+    checkpoint : str or path, optional
+        A folder to save the training to, and to resume it from.
+    device : str or torch.device, default="auto"
+        "auto" takes CUDA, then MPS, then the CPU.
+    precision : {"auto", "float32", "bf16"}, default="auto"
+        "auto" trains in bfloat16 on GPUs that have it. Predictions never use it.
+    random_state : int or RandomState, optional
+        Seeds the weights, the batches, the dropout and the augmentation.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does on a terminal and in a notebook.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    subsampling_ : int
+        Time points a frame.
+    module_ : torch.nn.Module
+        The network.
+    history_ : list of dict
+        Each epoch's losses, learning rate and duration.
+    n_channels_in_ : int
+        The number of channels.
+    n_features_in_ : int
+        The width of `X`, if it was 2D.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktime_ext import ConformerClassifier
+    >>> X = [sign * np.linspace(-1, 1, n) for n in range(20, 36) for sign in (1, -1)]
+    >>> model = ConformerClassifier(max_epochs=15, random_state=0).fit(X, ["up", "down"] * 16)
+    >>> model.predict([np.linspace(1, -1, 25)]).tolist()
+    ['down']
+    """
+
+    classes_: np.ndarray
 
     def __init__(
         self,
@@ -148,7 +226,85 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
 
 
 class ConformerRegressor(RegressorMixin, BaseConformer):
-    """Predict one or many numbers from each series with a Conformer."""
+    """Predict one or many numbers from each whole series, with a Conformer.
+
+    It is the network of :class:`ConformerClassifier`, trained on the squared error of targets
+    that are standardised inside.
+
+    Parameters
+    ----------
+    d_model : int, default=64
+        The width of a frame.
+    n_layers : int, default=2
+        The number of Conformer blocks.
+    n_heads : int, default=4
+        Attention heads in a block; it must divide `d_model`.
+    kernel_size : int, default=15
+        The odd length of the depthwise filters, in frames.
+    subsampling : int or "auto", default="auto"
+        Time points a frame. "auto" leaves a typical training case a few dozen frames.
+    pooling : {"attentive", "mean", "max", "mean-max"}, default="attentive"
+        How the frames become one vector. "attentive" is a weighted mean and deviation.
+    dropout : float, default=0.1
+        The share of each branch's outputs dropped in training.
+    augment : bool or "auto", default="auto"
+        Random warps of time, gains and offsets in training. "auto" weakens them for as long as
+        they keep the training error up; True holds them at full strength.
+    max_epochs : int or "auto", default="auto"
+        Passes over the data. "auto" takes a budget of steps, but at least five passes.
+    batch_size : int or "auto", default="auto"
+        Cases in a step. "auto" takes more where they are many, and fewer where they are long.
+    lr : float, default=0.003
+        The peak learning rate of the one-cycle schedule.
+    weight_decay : float, default=0.1
+        AdamW's decay of the weight matrices.
+    early_stopping : bool, default=False
+        Whether to hold cases out, and keep the epoch with the least loss on them.
+    validation_fraction : float, default=0.1
+        The share of cases to hold out.
+    callbacks : list, optional
+        skorch callbacks.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the present weights and scales. New shapes of y get a new
+        last layer.
+    checkpoint : str or path, optional
+        A folder to save the training to, and to resume it from.
+    device : str or torch.device, default="auto"
+        "auto" takes CUDA, then MPS, then the CPU.
+    precision : {"auto", "float32", "bf16"}, default="auto"
+        "auto" trains in bfloat16 on GPUs that have it. Predictions never use it.
+    random_state : int or RandomState, optional
+        Seeds the weights, the batches, the dropout and the augmentation.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does on a terminal and in a notebook.
+
+    Attributes
+    ----------
+    target_mean_, target_scale_ : ndarray of shape () or (n_targets,)
+        The training targets' means and standard deviations.
+    subsampling_ : int
+        Time points a frame.
+    module_ : torch.nn.Module
+        The network.
+    history_ : list of dict
+        Each epoch's losses, learning rate and duration.
+    n_channels_in_ : int
+        The number of channels.
+    n_features_in_ : int
+        The width of `X`, if it was 2D.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktime_ext import ConformerRegressor
+    >>> slopes = np.linspace(-1, 1, 32)
+    >>> X = np.outer(slopes, np.linspace(-1, 1, 20))
+    >>> ConformerRegressor(max_epochs=25, random_state=0).fit(X, slopes).score(X, slopes) > 0.9
+    True
+    """
+
+    target_mean_: np.ndarray
+    target_scale_: np.ndarray
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the network.

@@ -38,7 +38,7 @@ class GroupedLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(orders) * n_outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        """Map (n, n_inputs) to (n_groups, n_outputs, n): a softmax over few outputs needs n last."""
+        """Map (n, n_inputs) to (n_groups, n_outputs, n); a narrow softmax is fastest so."""
         weight = (self.cosines @ self.weight.flatten(1)).view(-1, x.shape[1])
         bias = self.cosines @ self.bias.view(len(self.weight), -1)
         return torch.addmm(bias.view(-1, 1), weight, x.T).unflatten(0, bias.shape)
