@@ -20,8 +20,7 @@ from ._series_data import SeriesData, auto_subsampling, measure_scaling, survey,
 from ._series_network import SeriesNetwork
 
 MAX_FRAMES = 4096
-STEPS = 2000
-AVERAGING = 0.1
+_AUTO_STEPS = 3000
 _SHAPE_PARAMETERS = ("d_model", "n_layers", "n_heads", "kernel_size", "pooling", "dropout")
 
 
@@ -39,12 +38,12 @@ class BaseConformer(NeuralEstimator):
         kernel_size: int = 15,
         subsampling: int | str = "auto",
         pooling: str = "attentive",
-        dropout: float = 0.1,
+        dropout: float = 0.0,
         augment: bool | str = "auto",
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
-        lr: float = 3e-3,
-        weight_decay: float = 0.1,
+        lr: float = 0.005,
+        weight_decay: float = 0.4,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         callbacks: list[Any] | None = None,
@@ -164,7 +163,7 @@ class BaseConformer(NeuralEstimator):
         self._train(
             data,
             auto_steps=n_steps,
-            averaging=AVERAGING,
+            averaging=0.1,
             strata=y if y.ndim == 1 else target_bins(y, cases.lengths),
             batch_size=batch_size,
             prepare=prepare,
@@ -179,7 +178,7 @@ class BaseConformer(NeuralEstimator):
         else:
             batch_size = self.batch_size
         n_batches = -(-n // batch_size)
-        return batch_size, int(np.clip(STEPS, 5 * n_batches, 500 * n_batches))
+        return batch_size, int(np.clip(_AUTO_STEPS, 5 * n_batches, 500 * n_batches))
 
     def _build_module(self) -> SeriesNetwork:
         return SeriesNetwork(**self._network_)

@@ -27,10 +27,9 @@ MAX_TYPES = 4096
 MAX_VERTICES = 2048
 MAX_SOFTPLUS_MARKS = 2**14
 MAX_HISTORY = 2048
-_N_COMPONENTS = 16
-_FEW_MARKS = 32  # up to here, each component has its own distribution of them
+_N_COMPONENTS = 32
+_FEW_MARKS = 32  # up to here, the components get more distributions of them
 _EVENTS_A_BATCH = 128, 1024
-_AVERAGING = 0.1
 _AUTO_EPOCHS = 30
 _MOST_AUTO_STEPS = 4000
 
@@ -137,7 +136,7 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
         d_model, n_heads, graph = sizes["d_model"], sizes["n_heads"], None
         head: MixtureHead | SoftplusHead
         if sizes["head"] == "mixture":
-            n_groups = _N_COMPONENTS if n_types + n_vertices <= _FEW_MARKS else _N_COMPONENTS // 4
+            n_groups = 16 if n_types + n_vertices <= _FEW_MARKS else 4
             head = MixtureHead(d_model, n_types, sizes["waits"], sizes["longest"], n_groups)
         else:
             head = SoftplusHead(d_model, n_types, n_vertices)
@@ -168,7 +167,8 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
             batch_size = max(1, round(n_events * n_windows / len(rows)))
         n_steps = min(_AUTO_EPOCHS * -(-n_windows // batch_size), _MOST_AUTO_STEPS)
         data = TrainingWindows(windows, penalties)
-        self._train(data, auto_steps=n_steps, averaging=_AVERAGING, batch_size=batch_size)
+        # A long mean over steps that stay large overfits less than a descent to the optimum.
+        self._train(data, auto_steps=n_steps, averaging=0.3, last_lr=0.5, batch_size=batch_size)
 
     def _read_sequences(self, X: Any, *, reset: bool) -> list[EventSequence]:
         sequences = as_sequences(X)
@@ -195,10 +195,10 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
         )
         return log.steps(types, self.vertices_, self.periods_, self._clock_["zone"], waits)
 
-    def _forecaster(self) -> Forecaster:
+    def _forecaster(self, *, double: bool = True) -> Forecaster:
         module, device = self._predictor()
         scales = self._network_["max_history"], self.time_scale_, self.resolution_
-        return Forecaster(module, device, *scales, len(self.types_), self._n_vertices)
+        return Forecaster(module, device, *scales, len(self.types_), self._n_vertices, double)
 
 
 def read_waits(waits: Any, what: str) -> np.ndarray:

@@ -23,8 +23,9 @@ Question = Callable[..., Sequence[Tensor]]
 class Forecaster:
     """Asks questions of the distribution that follows each of some rows.
 
-    The network works in units of the mean wait, and so do the questions. It runs in float64
-    where the device can, so that a sequence's result does not depend on its companions.
+    The network works in units of the mean wait, and so do the questions. With `double` it
+    runs in float64 where the device can, so that a sequence's companions do not even move its
+    rounding.
     """
 
     def __init__(
@@ -36,8 +37,9 @@ class Forecaster:
         resolution: float,
         n_types: int,
         n_vertices: int,
+        double: bool,
     ) -> None:
-        self.dtype = np.float32 if device.type == "mps" else np.float64
+        self.dtype = np.float64 if double and device.type != "mps" else np.float32
         self.module: Any = deepcopy(module).double() if self.dtype == np.float64 else module
         self.device, self.max_history = device, max_history
         self.unit, self.resolution = unit, resolution

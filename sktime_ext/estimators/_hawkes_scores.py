@@ -74,9 +74,10 @@ class HawkesScores(BaseHawkes):
             Columns with one row a scored event, ready for a DataFrame: ``sequence`` (its place
             in `X`), ``wait``, ``predicted_wait``, ``type``, ``predicted_type``,
             ``predicted_type_given_time`` and ``log_likelihood``. A model with vertices adds
-            ``vertex``, ``predicted_vertex`` and ``predicted_vertex_given_time``.
+            ``vertex``, ``predicted_vertex`` and ``predicted_vertex_given_time``. The network runs
+            in float32 here, so these equal the other methods' results to that precision.
         """
-        forecaster, log = self._forecaster(), self._read_log(X)
+        forecaster, log = self._forecaster(double=False), self._read_log(X)
         steps = self._lay_out(log, None)
         rows = _require(steps.observed)
         terms, means, *guesses = self._one_step(forecaster, steps, rows)

@@ -30,15 +30,17 @@ class Plan:
     seed: int
     weight_decay: float
     bfloat16: bool
+    last_lr: float  # the share of the peak learning rate that the cycle ends on
     averaging: float  # the share of all steps that the running mean of the weights spans; 0: none
     patience: int | None  # epochs without a better validation loss; None: no early stopping
 
 
-def one_cycle(progress: float) -> float:
-    """Return the share of the peak learning rate: a linear rise, then half a cosine."""
+def one_cycle(progress: float, last: float) -> float:
+    """Return the share of the peak learning rate: a linear rise, then half a cosine to `last`."""
     if progress < _WARM_UP_SHARE:
         return progress / _WARM_UP_SHARE
-    return (1 + math.cos(math.pi * (progress - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))) / 2
+    fall = (1 + math.cos(math.pi * (progress - _WARM_UP_SHARE) / (1 - _WARM_UP_SHARE))) / 2
+    return last + (1 - last) * fall
 
 
 class Net(NeuralNet):
@@ -107,7 +109,7 @@ class Net(NeuralNet):
         n_steps = self.max_epochs * len(self._train)
         if self._scheduled:
             for group in self.optimizer_.param_groups:
-                group["lr"] = self.lr * one_cycle((self._step + 0.5) / n_steps)
+                group["lr"] = self.lr * one_cycle((self._step + 0.5) / n_steps, self.plan.last_lr)
         self._gradient.zero_()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.plan.bfloat16):
             step = self._evaluate(batch)

@@ -43,7 +43,7 @@ class NeuralEstimator(Estimator, ABC):
     batch_size: int | str
     lr: float
     weight_decay: float
-    early_stopping: bool | str
+    early_stopping: bool
     validation_fraction: float
     callbacks: list[Any] | None
     warm_start: bool
@@ -80,7 +80,7 @@ class NeuralEstimator(Estimator, ABC):
         ]:
             value = getattr(self, name)
             check_scalar(value, name, Real, min_val=0, max_val=most, include_boundaries=ends)
-        check_choice(self.early_stopping, "early_stopping", ["auto", True, False])
+        check_choice(self.early_stopping, "early_stopping", [True, False])
         check_choice(self.warm_start, "warm_start", [True, False])
         check_choice(self.precision, "precision", ["auto", "float32", "bf16"])
         if isinstance(self.verbose, str):
@@ -92,37 +92,34 @@ class NeuralEstimator(Estimator, ABC):
         data: TrainingData,
         *,
         auto_steps: int,
-        averaging: float = 0.0,
-        patience: float = 0.25,
+        averaging: float,
+        last_lr: float = 0.0,
         strata: np.ndarray | None = None,
         batch_size: int,
-        early_stopping: bool | None = None,
         prepare: Callable[[Any], None] | None = None,
     ) -> None:
         """Fit `module_` to `data`, and extend `history_`.
 
         ``max_epochs="auto"`` runs about `auto_steps` steps, in whole epochs. `averaging` is the
-        span of the running mean of the weights, and `patience` the wait for a better validation
-        loss, both as shares of the run. Batches and validation items span the `strata`.
-        `batch_size` and `early_stopping` are those parameters with "auto" resolved, by default to
-        no early stopping. `prepare` may change the module before it trains.
+        span of the running mean of the weights, as a share of the run, and `last_lr` the share
+        of the learning rate that is left at its end. Batches and validation items span the
+        `strata`. `prepare` may change the module before it trains.
         """
         device = choose_device(self.device)
         checkpoint = self._find_checkpoint(data)
         saved = checkpoint.load() if checkpoint else None
         seed = saved["seed"] if saved else int(check_random_state(self.random_state).randint(2**31))
-        if early_stopping is None:
-            early_stopping = self.early_stopping != "auto" and bool(self.early_stopping)
-        train, valid = self._split(data, strata, seed, int(batch_size), device, early_stopping)
+        train, valid = self._split(data, strata, seed, int(batch_size), device)
         n_epochs = max(1, round(auto_steps / len(train)))
         n_epochs = n_epochs if isinstance(self.max_epochs, str) else int(self.max_epochs)
-        stops = early_stopping and valid is not None
+        stops = self.early_stopping and valid is not None
         plan = Plan(
             seed=seed,
             weight_decay=float(self.weight_decay),
             bfloat16=trains_in_bfloat16(self.precision, device),
+            last_lr=last_lr,
             averaging=averaging,
-            patience=max(5, round(patience * n_epochs)) if stops else None,
+            patience=max(5, n_epochs // 4) if stops else None,
         )
         bar = Bar(
             desc=type(self).__name__,
@@ -157,12 +154,11 @@ class NeuralEstimator(Estimator, ABC):
         seed: int,
         batch_size: int,
         device: torch.device,
-        early_stopping: bool,
     ) -> tuple[Batches, Batches | None]:
         """Hold out validation items if early stopping or one of the callbacks needs them."""
         train, valid = np.arange(len(data.lengths)), np.arange(0)
         strata = np.zeros(len(train)) if strata is None else strata
-        if early_stopping or any(map(_needs_validation, self.callbacks or [])):
+        if self.early_stopping or any(map(_needs_validation, self.callbacks or [])):
             rng = np.random.default_rng(seed)
             train, valid = split_validation(strata, self.validation_fraction, rng)
         held_out = Batches(data, valid, strata, batch_size, device) if len(valid) else None

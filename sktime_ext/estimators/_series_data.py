@@ -10,7 +10,7 @@ from ..nn.subsampling import MAX_POOLING
 
 _MAX_SURVEYED = 2048
 _MAX_AUTO_FRAMES = 1024
-FRAMES = 24
+_TYPICAL_FRAMES = 24, 64
 N_LEVELS = 64
 
 
@@ -98,7 +98,7 @@ def target_bins(y: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def auto_subsampling(lengths: np.ndarray) -> int:
     """Return a factor that leaves a typical case a few dozen frames, and none very many."""
     typical = lengths.mean()
-    factor = typical / np.clip(np.sqrt(typical), FRAMES, 64)
+    factor = typical / np.clip(np.sqrt(typical), *_TYPICAL_FRAMES)
     factor = max(factor, lengths.max() / _MAX_AUTO_FRAMES)
     if factor > MAX_POOLING:
         return MAX_POOLING * round(factor / MAX_POOLING)

@@ -11,9 +11,8 @@ from ..nn.subsampling import ConvSubsampling
 from ._series_data import N_LEVELS
 
 # The training errors that augment="auto" allows: a share of the labels, and of the variance.
-_TOLERATED_MISTAKES = 0.05
+_TOLERATED_MISTAKES = 0.15
 _TOLERATED_SQUARED_ERROR = 0.02
-SMOOTHING = 0.0
 
 
 class SeriesNetwork(nn.Module):
@@ -82,7 +81,7 @@ class SeriesNetwork(nn.Module):
             losses = errors = (outputs - y).square().mean(1)
             tolerated = _TOLERATED_SQUARED_ERROR
         else:
-            losses = F.cross_entropy(outputs, y, reduction="none", label_smoothing=SMOOTHING)
+            losses = F.cross_entropy(outputs, y, reduction="none")
             errors, tolerated = outputs.argmax(1) != y, _TOLERATED_MISTAKES
         if self.training and augment == "auto":
             self.augmentation.steer((weight * errors).mean(), tolerated)

@@ -13,8 +13,6 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from ._conformer_base import BaseConformer
 
-_TEMPERATURE = 1.0
-
 
 class ConformerClassifier(ClassifierMixin, BaseConformer):
     """Classify whole series, of any lengths and channels, with a Conformer (Gulati et al. 2020).
@@ -35,7 +33,7 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         Time points a frame. "auto" leaves a typical training case a few dozen frames.
     pooling : {"attentive", "mean", "max", "mean-max"}, default="attentive"
         How the frames become one vector. "attentive" is a weighted mean and deviation.
-    dropout : float, default=0.1
+    dropout : float, default=0.0
         The share of each branch's outputs dropped in training.
     augment : bool or "auto", default="auto"
         Random warps of time, gains and offsets in training. "auto" weakens them for as long as
@@ -46,9 +44,9 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         Passes over the data. "auto" takes a budget of steps, but at least five passes.
     batch_size : int or "auto", default="auto"
         Cases in a step. "auto" takes more where they are many, and fewer where they are long.
-    lr : float, default=0.003
+    lr : float, default=0.005
         The peak learning rate of the one-cycle schedule.
-    weight_decay : float, default=0.1
+    weight_decay : float, default=0.4
         AdamW's decay of the weight matrices.
     early_stopping : bool, default=False
         Whether to hold cases out, and keep the epoch with the least loss on them.
@@ -106,13 +104,13 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         kernel_size: int = 15,
         subsampling: int | str = "auto",
         pooling: str = "attentive",
-        dropout: float = 0.1,
+        dropout: float = 0.0,
         augment: bool | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
-        lr: float = 3e-3,
-        weight_decay: float = 0.1,
+        lr: float = 0.005,
+        weight_decay: float = 0.4,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,
         callbacks: list[Any] | None = None,
@@ -194,7 +192,7 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         ndarray of shape (n_cases, n_classes)
             In float32, in the order of `classes_`.
         """
-        return softmax(self._apply("forward", self._read_fitted(X)) / _TEMPERATURE, axis=1)
+        return softmax(self._apply("forward", self._read_fitted(X)), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each case's likeliest label.
@@ -245,7 +243,7 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
         Time points a frame. "auto" leaves a typical training case a few dozen frames.
     pooling : {"attentive", "mean", "max", "mean-max"}, default="attentive"
         How the frames become one vector. "attentive" is a weighted mean and deviation.
-    dropout : float, default=0.1
+    dropout : float, default=0.0
         The share of each branch's outputs dropped in training.
     augment : bool or "auto", default="auto"
         Random warps of time, gains and offsets in training. "auto" weakens them for as long as
@@ -254,9 +252,9 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
         Passes over the data. "auto" takes a budget of steps, but at least five passes.
     batch_size : int or "auto", default="auto"
         Cases in a step. "auto" takes more where they are many, and fewer where they are long.
-    lr : float, default=0.003
+    lr : float, default=0.005
         The peak learning rate of the one-cycle schedule.
-    weight_decay : float, default=0.1
+    weight_decay : float, default=0.4
         AdamW's decay of the weight matrices.
     early_stopping : bool, default=False
         Whether to hold cases out, and keep the epoch with the least loss on them.

@@ -38,7 +38,7 @@ class TransformerHawkesRegressor(HawkesScores):
         Which vertices are neighbours. Direction and weights are ignored.
     graph_penalty : float, default=1.0
         How strongly the learned similarity of vertices is drawn toward the edges.
-    alpha : float, default=4.0
+    alpha : float, default=12.0
         The weight of the squared weights, against the log-likelihood of all the events together.
     d_model : int, default=32
         The width of the hidden state.
@@ -46,13 +46,13 @@ class TransformerHawkesRegressor(HawkesScores):
         The number of attention blocks.
     n_heads : int, default=2
         Attention heads in a block; it must divide `d_model`.
-    dropout : float, default=0.1
+    dropout : float, default=0.0
         The share of the input features and of each block's outputs dropped in training.
     max_epochs : int or "auto", default="auto"
         Passes over the data. "auto" takes fewer for a larger log.
     batch_size : int or "auto", default="auto"
         Windows of up to `max_history` events in a step. "auto" aims at a number of events.
-    lr : float, default=0.005
+    lr : float, default=0.01
         The peak learning rate of the one-cycle schedule.
     weight_decay : float, default=0.0
         AdamW's decay of the weight matrices.
@@ -129,14 +129,14 @@ class TransformerHawkesRegressor(HawkesScores):
         max_history: int = 64,
         graph: Any = None,
         graph_penalty: float = 1.0,
-        alpha: float = 4.0,
+        alpha: float = 12.0,
         d_model: int = 32,
         n_layers: int = 2,
         n_heads: int = 2,
-        dropout: float = 0.1,
+        dropout: float = 0.0,
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
-        lr: float = 0.005,
+        lr: float = 0.01,
         weight_decay: float = 0.0,
         early_stopping: bool = False,
         validation_fraction: float = 0.1,

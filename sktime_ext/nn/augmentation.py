@@ -8,10 +8,10 @@ from .dropout import Stochastic
 
 # Standard deviations at full strength: of log speeds and gains, of shares of a case's length,
 # and otherwise in units of the standardised channels.
-SPREAD = {
+_SPREAD = {
     "speed": 0.3,
     "fine_speed": 0.2,
-    "ends": 0.05,
+    "ends": 0.07,
     "gain": 0.15,
     "envelope": 0.15,
     "drift": 0.1,
@@ -21,7 +21,7 @@ SPREAD = {
     "tilt": 0.3,
     "floor": 1.5,
 }
-_QUIET, _HISS = -2.5, 0.2  # the lowest noise floor under a spectrogram, and its grain
+_QUIET, _HISS = 3.3, 0.2  # the lowest noise floor under a spectrogram's peak, and its grain
 _MAX_MIXED_CHANNELS = 16
 _STEERING_RATE = 0.01
 
@@ -71,7 +71,7 @@ class Augmentation(Stochastic):
         size = 2 * self.strength * x.new_empty(n_cases, 1, 1).uniform_(generator=self.generator)
 
         def noise(name: str, *shape: int) -> Tensor:
-            draws = x.new_empty(n_cases, *shape).normal_(0, SPREAD[name], generator=self.generator)
+            draws = x.new_empty(n_cases, *shape).normal_(0, _SPREAD[name], generator=self.generator)
             return draws * size
 
         last = (lengths - 1)[:, None]
@@ -85,9 +85,9 @@ class Augmentation(Stochastic):
         if self.ordered:
             bands = torch.arange(n_channels, device=x.device) * (1 + noise("bands", 1, 1)[:, 0])
             x = _read_at(x.mT, bands.clamp_(0, n_channels - 1)).mT
-            floor = (
-                _QUIET + noise("floor", 1, 1).abs() + _smooth(noise("floor", 1, 4) / 4, n_channels)
-            )
+            floor = x.mean(2, keepdim=True).amax(1, keepdim=True) - _QUIET
+            floor = floor + noise("floor", 1, 1).abs()
+            floor = floor + _smooth(noise("floor", 1, 4) / 4, n_channels)
             hiss = x.new_empty(x.shape[1:]).normal_(0, _HISS, generator=self.generator)
             x = torch.maximum(x, floor + hiss) + _smooth(noise("tilt", 1, 8), n_channels)
 
