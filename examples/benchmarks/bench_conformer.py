@@ -144,11 +144,11 @@ def regression(_):
     table(("RMSE", "Conformer", "MiniRocket", "the mean"), rows())
 
 
-def epoch_seconds(X, y, batch_size, n_rounds):
+def epoch_seconds(X, y, batch_size, n_rounds, **settings):
     """Return the fastest epoch of ours with and without augmentation, and of torchaudio's."""
     rounds = []
     for _ in range(n_rounds):  # in turn, so that a slow spell of the machine falls on all three
-        settings = {"batch_size": batch_size, "max_epochs": 2, "device": "cpu"}
+        settings |= {"batch_size": batch_size, "max_epochs": 2, "device": "cpu"}
         models = [ConformerClassifier(augment=a, **settings).fit(X, y) for a in ("auto", False)]
         epoch = partial(TorchaudioClassifier(models[0]).epoch, X, y, batch_size)
         ours = [min(row["dur"] for row in model.history_) for model in models]
@@ -161,16 +161,17 @@ def throughput(data):
     X = log_mel().fit_transform([waves[i] for i in np.flatnonzero(~test)])
     tasks = {
         "spoken digits, unequal": (X, spoken[~test], 32, 2),
-        "ArticularyWordRecognition, equal": (*archive(data, SETS[1], "TRAIN"), 16, 5),
-        "Libras, equal": (*archive(data, "Libras", "TRAIN"), 16, 5),
+        "ArticularyWordRecognition, equal": (*archive(data, SETS[1], "TRAIN"), 16, 3),
     }
 
     def rows():
         for name, task in tasks.items():
-            default, plain, peer = epoch_seconds(*task)
-            yield name, default, plain, peer, peer / default, peer / plain
+            for settings in ({}, {"dropout": 0.1}, {"dropout": 0.1, "subsampling": 1}):
+                ours, plain, peer = epoch_seconds(*task, **settings)
+                yield name, settings or "default", ours, plain, peer, peer / ours, peer / plain
 
-    table(("s an epoch", "default", "augment=False", "torchaudio", "ratio", "ratio, plain"), rows())
+    header = "s an epoch", "settings", "ours", "augment=False", "torchaudio", "ratio", "plain"
+    table(header, rows())
 
 
 def scaling(_):

@@ -74,18 +74,19 @@ def speed(data, goal=0.35):
 
 def simulated(data):
     """The distance from the true process, and calibration."""
-    train, test = make_hawkes(400, random_state=0), make_hawkes(20, 1000, random_state=1)
+    test = make_hawkes(20, 1000, random_state=1)
     histories, waits = hold_out_last([s.head(n) for s in test for n in range(2, 800, 3)])
 
-    def measure(head):
+    def measure(head, n_sequences):
+        train = make_hawkes(n_sequences, random_state=0)
         model = Model(head=head).fit(train)
         low, high = model.predict_quantiles(histories, [0.05, 0.95]).T
         p_value = stats.kstest(model.rescaled_times(test), "expon").pvalue
         gap = model.score(test) - ExponentialHawkes().score(test)
-        return head, gap, p_value, np.mean((low < waits) & (waits < high))
+        return head, sum(map(len, train)), gap, p_value, np.mean((low < waits) & (waits < high))
 
-    header = "head", "log-likelihood less the true", "KS p-value", "90% interval covers"
-    table(header, map(measure, ["mixture", "softplus"]))
+    header = "head", "events", "log-likelihood less the true", "KS p-value", "90% interval covers"
+    table(header, (measure(head, n) for head in ("mixture", "softplus") for n in (400, 4000)))
 
 
 def real(data):
@@ -99,7 +100,8 @@ def real(data):
         single = max((ClassicalHawkes(d).fit(train) for d in decays), key=lambda m: m.score(train))
         classical = single.score(test), ClassicalHawkes(decays).fit(train).score(test)
         errors = summary["rmse"], np.sqrt(np.mean((waits - model.time_scale_) ** 2))
-        return name, summary["log_likelihood"], *classical, *np.divide(errors, event_data.DAY)
+        scores = (f"{score:.3f}" for score in (summary["log_likelihood"], *classical))
+        return name, *scores, *np.divide(errors, event_data.DAY)
 
     logs = {"Helpdesk": event_data.helpdesk(data), "Japan": event_data.quake_catalogue(data)}
     likelihoods = "log-likelihood", "Hawkes, best decay", "Hawkes, 15 decays"

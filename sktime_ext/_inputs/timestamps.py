@@ -206,14 +206,15 @@ def _from_series(native: Any, what: str) -> Times:
         return read_times(native.to_numpy(), what)
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
-    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-        rules = getattr(getattr(native, "dtype", None), "tz", None)
-        zone = dtype.time_zone if rules is None else zone_name(rules)
+    if (rules := getattr(getattr(native, "dtype", None), "tz", None)) is not None:  # pandas
+        zone = zone_name(rules)
         if zone is None and isinstance(rules, dt.timezone):
             zone = zone_of_offsets(np.array([int(rules.utcoffset(None).total_seconds())]))
         if zone is not None:  # or else only each stamp knows its offset
-            utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-            return replace(read_times(utc.to_numpy(), what), zone=zone)
+            return replace(read_times(native.dt.tz_convert(None), what), zone=zone)
+    elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return replace(read_times(utc.to_numpy(), what), zone=dtype.time_zone)
     elif dtype.is_integer():  # with a null, numpy would get floats
         times = _from_numbers(series.fill_null(0).to_numpy(), what)
         return _also_missing(times, series.is_null().to_numpy())

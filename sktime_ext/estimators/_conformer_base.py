@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import check_choice, check_count
 from .._inputs.series import Cases, read_series
 from ..nn.pooling import POOLINGS
+from ._augmentation_limit import strongest_safe
 from ._batches import budget_batches, to_tensors
 from ._neural import NeuralEstimator
 from ._runtime import build_seeded
@@ -154,6 +155,9 @@ class BaseConformer(NeuralEstimator):
         def prepare(module: Any) -> None:
             module.augmentation.levels.copy_(torch.from_numpy(seen["levels"]))
             module.augmentation.ordered = seen["ordered"]
+            if self.augment == "auto":
+                module.augmentation.limit = strongest_safe(module.augmentation, data, y)
+                module.augmentation.strength.clamp_(max=module.augmentation.limit)
             if not hasattr(self, "module_"):
                 module.step_scale.copy_(torch.from_numpy(seen["step_scale"]))
             elif new_head:

@@ -69,7 +69,6 @@ def survey(data: SeriesData, y: np.ndarray) -> dict[str, Any]:
     """
     rng = np.random.default_rng(0)
     chosen = rng.permutation(len(y))[:_MAX_SURVEYED]
-    chosen = chosen[np.argsort(y.reshape(len(y), -1)[chosen, 0], kind="stable")]
     means, steps, neighbours = [], 0.0, 0.0
     for index in chosen:
         x = data.batch(np.array([index]))["x"][0]
@@ -77,8 +76,7 @@ def survey(data: SeriesData, y: np.ndarray) -> dict[str, Any]:
         steps += np.square(np.diff(x, axis=0)).sum(0)
         neighbours += (x[:, 1:] * x[:, :-1]).sum(0)
     n = data.lengths[chosen].sum()
-    gaps = np.diff(means, axis=0) / np.sqrt(2)
-    gaps = gaps[np.diff(y[chosen]) == 0] if y.dtype.kind == "i" else gaps
+    gaps = neighbour_gaps(np.array(means), y.reshape(len(y), -1)[chosen, 0])
     levels = np.zeros((N_LEVELS, data.cases.n_channels))
     gaps = rng.permutation(gaps)[:N_LEVELS]
     levels[: len(gaps)] = gaps / np.sqrt(max(len(gaps), 1))
@@ -87,6 +85,16 @@ def survey(data: SeriesData, y: np.ndarray) -> dict[str, Any]:
         "ordered": bool(data.cases.n_channels >= 16 and np.quantile(neighbours / n, 0.1) > 0.5),
         "levels": levels,
     }
+
+
+def neighbour_gaps(rows: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return differences between rows of one class, or of neighbouring numeric targets.
+
+    They are scaled to have the variance of the rows at a fixed target.
+    """
+    order = np.argsort(target, kind="stable")
+    gaps = np.diff(rows[order], axis=0) / np.sqrt(2)
+    return gaps[np.diff(target[order]) == 0] if target.dtype.kind == "i" else gaps
 
 
 def target_bins(y: np.ndarray, lengths: np.ndarray) -> np.ndarray:

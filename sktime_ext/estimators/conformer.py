@@ -36,8 +36,8 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
     dropout : float, default=0.0
         The share of each branch's outputs dropped in training.
     augment : bool or "auto", default="auto"
-        Random warps of time, gains and offsets in training. "auto" weakens them for as long as
-        they keep the training error up; True holds them at full strength.
+        Random warps of time, gains and offsets in training. "auto" keeps them too weak to
+        erase the target; True holds them at full strength.
     class_weight : dict or "balanced", optional
         Weights of the classes in the loss. "balanced" gives each the same total.
     max_epochs : int or "auto", default="auto"
@@ -246,8 +246,8 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
     dropout : float, default=0.0
         The share of each branch's outputs dropped in training.
     augment : bool or "auto", default="auto"
-        Random warps of time, gains and offsets in training. "auto" weakens them for as long as
-        they keep the training error up; True holds them at full strength.
+        Random warps of time, gains and offsets in training. "auto" keeps them too weak to
+        erase the target; True holds them at full strength.
     max_epochs : int or "auto", default="auto"
         Passes over the data. "auto" takes a budget of steps, but at least five passes.
     batch_size : int or "auto", default="auto"

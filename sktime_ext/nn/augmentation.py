@@ -42,6 +42,8 @@ class Augmentation(Stochastic):
     ----------
     strength : Tensor of shape ()
         From 0, no change, to 1.
+    limit : float
+        The most strength that `steer` reaches.
     levels : Tensor of shape (n_levels, n_channels)
         Harmless offsets of the channels; each case gets a random combination of them.
     """
@@ -51,7 +53,7 @@ class Augmentation(Stochastic):
 
     def __init__(self, n_channels: int, n_levels: int, ordered: bool = False) -> None:
         super().__init__()
-        self.ordered = ordered
+        self.ordered, self.limit = ordered, 1.0
         self.register_buffer("strength", torch.tensor(0.5))
         self.register_buffer("levels", torch.zeros(n_levels, n_channels))
 
@@ -61,7 +63,8 @@ class Augmentation(Stochastic):
 
         A distortion that erases the label leaves an error that no training removes.
         """
-        self.strength.add_((1 - error / target).clamp(min=-2), alpha=_STEERING_RATE).clamp_(0, 1)
+        self.strength.add_((1 - error / target).clamp(min=-2), alpha=_STEERING_RATE)
+        self.strength.clamp_(0, self.limit)
 
     @torch.no_grad()
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
@@ -89,7 +92,9 @@ class Augmentation(Stochastic):
             floor = floor + noise("floor", 1, 1).abs()
             floor = floor + _smooth(noise("floor", 1, 4) / 4, n_channels)
             hiss = x.new_empty(x.shape[1:]).normal_(0, _HISS, generator=self.generator)
-            x = torch.maximum(x, floor + hiss) + _smooth(noise("tilt", 1, 8), n_channels)
+            x = x.lerp(torch.maximum(x, floor + hiss), (4 * size).clamp(max=1)) + _smooth(
+                noise("tilt", 1, 8), n_channels
+            )
 
         mean = ((steps <= last).to(x) / lengths[:, None])[:, None] @ x
         x = x - mean

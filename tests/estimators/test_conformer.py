@@ -43,6 +43,15 @@ def test_augmentation_does_not_erase_the_label(kind):
 
 
 @pytest.mark.parametrize(
+    ("kind", "is_limited"), [("frequency", True), ("amplitude", True), ("duration", False)]
+)
+@pytest.mark.parametrize("estimator", [ConformerClassifier, ConformerRegressor])
+def test_a_telling_statistic_limits_the_augmentation(estimator, kind, is_limited):
+    model = estimator(**SMALL | {"max_epochs": 1}).fit(*tones(kind, 40, 0))
+    assert (model.module_.augmentation.limit < 0.2) == is_limited
+
+
+@pytest.mark.parametrize(
     "names",
     [
         np.array(["down", "up"]),

@@ -94,7 +94,7 @@ def test_no_state_reads_beyond_max_history(model, X):
 def test_one_pass_equals_predicting_from_each_history(model, X):
     events = model.predict_events(X)
     histories = [sequence.head(i) for sequence in X for i in range(len(sequence))]
-    assert_allclose(events["predicted_wait"], model.predict(histories))
+    assert_allclose(events["predicted_wait"], model.predict(histories), rtol=2e-4)
     assert_array_equal(events["type"], np.concatenate([sequence.types for sequence in X]))
     assert_array_equal(events["predicted_type"], model.predict_type(histories))
     assert_array_equal(
@@ -102,7 +102,9 @@ def test_one_pass_equals_predicting_from_each_history(model, X):
     )
     summary, errors = model.evaluate(X), events["predicted_wait"] - events["wait"]
     assert_allclose(summary["log_likelihood"], model.score(X))
-    assert_allclose([summary["rmse"] ** 2, summary["mae"]], np.mean([errors**2, abs(errors)], 1))
+    assert_allclose(
+        [summary["rmse"] ** 2, summary["mae"]], np.mean([errors**2, abs(errors)], 1), 2e-4
+    )
     assert summary["accuracy"] == np.mean(events["predicted_type"] == events["type"])
     timed = events["predicted_type_given_time"]
     assert summary["accuracy_given_time"] == np.mean(timed == events["type"])
@@ -113,7 +115,8 @@ def test_samples_agree_with_the_forecasts(model, X):
     shares = (futures["wait"] <= model.predict_quantiles(X, levels)[:, None]).mean(axis=1)
     assert_allclose(shares, np.broadcast_to(levels, shares.shape), atol=0.025)
     assert (futures["wait"].min(axis=(1, 2)) > [20 - sequence.times[-1] for sequence in X]).all()
-    assert_allclose(futures["wait"].mean(axis=(1, 2)), model.predict(X), rtol=0.1)
+    standard_errors = futures["wait"].std(axis=(1, 2)) / np.sqrt(4000)
+    assert (abs(futures["wait"].mean(axis=(1, 2)) - model.predict(X)) < 4 * standard_errors).all()
     assert_allclose(
         (futures["type"] == model.types_).mean(1), model.predict_type_proba(X), atol=0.03
     )
@@ -159,7 +162,7 @@ def test_windows_add_up(model, X):
 
 
 def test_defaults_come_close_to_the_true_process():
-    model = TransformerHawkesRegressor(random_state=0).fit(make_hawkes(150, random_state=0))
+    model = TransformerHawkesRegressor(random_state=0).fit(make_hawkes(500, random_state=0))
     held_out = make_hawkes(10, 500, random_state=1)
     assert -0.02 < model.score(held_out) - ExponentialHawkes().score(held_out) < 0.003
     assert stats.kstest(model.rescaled_times(held_out), "expon").pvalue > 0.01

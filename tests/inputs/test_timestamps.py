@@ -29,7 +29,7 @@ BERLIN = NAIVE.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin")
         np.ma.array(np.array([TEXT[0], TEXT[0], TEXT[2]], "M8[s]"), mask=[0, 1, 0]),
         NAIVE,
         pd.DatetimeIndex(NAIVE),
-        NAIVE.astype("timestamp[us][pyarrow]"),
+        NAIVE.copy().astype("timestamp[us][pyarrow]"),  # pandas 3.0 overwrites the source's NaT
         NAIVE.astype("category"),
         NAIVE.dt.to_period("s"),
         pd.Series(TEXT),
@@ -50,7 +50,7 @@ def test_naive_datetimes_in_any_container(column):
         (BERLIN, "Europe/Berlin"),
         (list(BERLIN), "Europe/Berlin"),
         (pl.from_pandas(BERLIN), "Europe/Berlin"),
-        (BERLIN.astype("timestamp[us, tz=Europe/Berlin][pyarrow]"), "Europe/Berlin"),
+        (BERLIN.copy().astype("timestamp[us, tz=Europe/Berlin][pyarrow]"), "Europe/Berlin"),
         (BERLIN.dt.tz_convert("dateutil/Europe/Berlin"), "Europe/Berlin"),
         (BERLIN.dt.tz_convert("UTC"), "UTC"),
         (BERLIN.dt.tz_convert(dt.timezone(-dt.timedelta(hours=3.5))), "-03:30"),
