@@ -17,6 +17,7 @@ _MAX_TARGETS = 16
 _UNEXPLAINED = 0.3  # a statistic tells the target if like targets leave under this of its variance
 _ALLOWED_BLUR = 1.5  # in deviations among cases with like targets
 _TRIAL_STRENGTH = 0.25
+_MOST_FOR_BANDS = 0.5  # a spectrogram has more distortions, which add up
 
 
 def strongest_safe(augmentation: Augmentation, data: SeriesData, y: np.ndarray) -> float:
@@ -30,7 +31,7 @@ def strongest_safe(augmentation: Augmentation, data: SeriesData, y: np.ndarray) 
         x, lengths = torch.from_numpy(data.batch(group)["x"]), torch.from_numpy(data.lengths[group])
         before.append(_statistics(x, lengths))
         after.append(_statistics(trial(x, lengths.to(x)), lengths))
-    clean, limit = np.concatenate(before), 1.0
+    clean, limit = np.concatenate(before), _MOST_FOR_BANDS if augmentation.ordered else 1.0
     blur = np.std(np.concatenate(after) - clean, axis=0) / _TRIAL_STRENGTH
     for target in y[chosen].reshape(len(chosen), -1).T[:_MAX_TARGETS]:
         gaps = neighbour_gaps(clean, target)

@@ -43,7 +43,7 @@ class NeuralEstimator(Estimator, ABC):
     batch_size: int | str
     lr: float
     weight_decay: float
-    early_stopping: bool
+    early_stopping: bool | str
     validation_fraction: float
     callbacks: list[Any] | None
     warm_start: bool
@@ -61,6 +61,11 @@ class NeuralEstimator(Estimator, ABC):
     def _warm(self) -> bool:
         """Whether `fit` goes on from the present weights."""
         return bool(self.warm_start) and hasattr(self, "module_")
+
+    @property
+    def _stops_early(self) -> bool:
+        """`early_stopping`, with "auto" resolved."""
+        return self.early_stopping != "auto" and bool(self.early_stopping)
 
     def _check_shared_parameters(self) -> None:
         check_count(self.d_model, "d_model", at_most=MAX_D_MODEL)
@@ -80,7 +85,7 @@ class NeuralEstimator(Estimator, ABC):
         ]:
             value = getattr(self, name)
             check_scalar(value, name, Real, min_val=0, max_val=most, include_boundaries=ends)
-        check_choice(self.early_stopping, "early_stopping", [True, False])
+        check_choice(self.early_stopping, "early_stopping", ["auto", True, False])
         check_choice(self.warm_start, "warm_start", [True, False])
         check_choice(self.precision, "precision", ["auto", "float32", "bf16"])
         if isinstance(self.verbose, str):
@@ -112,7 +117,7 @@ class NeuralEstimator(Estimator, ABC):
         train, valid = self._split(data, strata, seed, int(batch_size), device)
         n_epochs = max(1, round(auto_steps / len(train)))
         n_epochs = n_epochs if isinstance(self.max_epochs, str) else int(self.max_epochs)
-        stops = self.early_stopping and valid is not None
+        stops = self._stops_early and valid is not None
         plan = Plan(
             seed=seed,
             weight_decay=float(self.weight_decay),
@@ -158,7 +163,7 @@ class NeuralEstimator(Estimator, ABC):
         """Hold out validation items if early stopping or one of the callbacks needs them."""
         train, valid = np.arange(len(data.lengths)), np.arange(0)
         strata = np.zeros(len(train)) if strata is None else strata
-        if self.early_stopping or any(map(_needs_validation, self.callbacks or [])):
+        if self._stops_early or any(map(_needs_validation, self.callbacks or [])):
             rng = np.random.default_rng(seed)
             train, valid = split_validation(strata, self.validation_fraction, rng)
         held_out = Batches(data, valid, strata, batch_size, device) if len(valid) else None

@@ -11,7 +11,7 @@ from ..nn.subsampling import ConvSubsampling
 from ._series_data import N_LEVELS
 
 # The training errors that augment="auto" allows: a share of the labels, and of the variance.
-_TOLERATED_MISTAKES = 0.15
+_TOLERATED_MISTAKES = 0.05
 _TOLERATED_SQUARED_ERROR = 0.02
 
 

@@ -27,11 +27,11 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         The number of Conformer blocks.
     n_heads : int, default=4
         Attention heads in a block; it must divide `d_model`.
-    kernel_size : int, default=15
+    kernel_size : int, default=7
         The odd length of the depthwise filters, in frames.
     subsampling : int or "auto", default="auto"
         Time points a frame. "auto" leaves a typical training case a few dozen frames.
-    pooling : {"attentive", "mean", "max", "mean-max"}, default="attentive"
+    pooling : {"attentive", "mean", "max", "mean-max"}, default="mean-max"
         How the frames become one vector. "attentive" is a weighted mean and deviation.
     dropout : float, default=0.0
         The share of each branch's outputs dropped in training.
@@ -48,9 +48,10 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         The peak learning rate of the one-cycle schedule.
     weight_decay : float, default=0.4
         AdamW's decay of the weight matrices.
-    early_stopping : bool, default=False
-        Whether to hold cases out, and keep the epoch with the least loss on them.
-    validation_fraction : float, default=0.1
+    early_stopping : bool or "auto", default="auto"
+        Whether to hold cases out, and keep the epoch with the least loss on them. "auto" does
+        not: accuracy goes on rising after that loss has turned.
+    validation_fraction : float, default=0.15
         The share of cases to hold out.
     callbacks : list, optional
         skorch callbacks.
@@ -101,9 +102,9 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         d_model: int = 64,
         n_layers: int = 2,
         n_heads: int = 4,
-        kernel_size: int = 15,
+        kernel_size: int = 7,
         subsampling: int | str = "auto",
-        pooling: str = "attentive",
+        pooling: str = "mean-max",
         dropout: float = 0.0,
         augment: bool | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
@@ -111,8 +112,8 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         batch_size: int | str = "auto",
         lr: float = 0.005,
         weight_decay: float = 0.4,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.15,
         callbacks: list[Any] | None = None,
         warm_start: bool = False,
         checkpoint: str | PathLike[str] | None = None,
@@ -237,11 +238,11 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
         The number of Conformer blocks.
     n_heads : int, default=4
         Attention heads in a block; it must divide `d_model`.
-    kernel_size : int, default=15
+    kernel_size : int, default=7
         The odd length of the depthwise filters, in frames.
     subsampling : int or "auto", default="auto"
         Time points a frame. "auto" leaves a typical training case a few dozen frames.
-    pooling : {"attentive", "mean", "max", "mean-max"}, default="attentive"
+    pooling : {"attentive", "mean", "max", "mean-max"}, default="mean-max"
         How the frames become one vector. "attentive" is a weighted mean and deviation.
     dropout : float, default=0.0
         The share of each branch's outputs dropped in training.
@@ -256,9 +257,10 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
         The peak learning rate of the one-cycle schedule.
     weight_decay : float, default=0.4
         AdamW's decay of the weight matrices.
-    early_stopping : bool, default=False
-        Whether to hold cases out, and keep the epoch with the least loss on them.
-    validation_fraction : float, default=0.1
+    early_stopping : bool or "auto", default="auto"
+        Whether to hold cases out, and keep the epoch with the least loss on them. "auto" does
+        so, because a network can learn noisy targets by heart.
+    validation_fraction : float, default=0.15
         The share of cases to hold out.
     callbacks : list, optional
         skorch callbacks.
@@ -352,6 +354,10 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
         outputs = self._apply("forward", cases, double=cases.dtype == np.float64)
         outputs = outputs.astype(np.float64).reshape(-1, *self.target_mean_.shape)
         return outputs * self.target_scale_ + self.target_mean_
+
+    @property
+    def _stops_early(self) -> bool:
+        return bool(self.early_stopping)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

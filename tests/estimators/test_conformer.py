@@ -48,7 +48,7 @@ def test_augmentation_does_not_erase_the_label(kind):
 @pytest.mark.parametrize("estimator", [ConformerClassifier, ConformerRegressor])
 def test_a_telling_statistic_limits_the_augmentation(estimator, kind, is_limited):
     model = estimator(**SMALL | {"max_epochs": 1}).fit(*tones(kind, 40, 0))
-    assert (model.module_.augmentation.limit < 0.2) == is_limited
+    assert (model.module_.augmentation.limit < 0.3) == is_limited
 
 
 @pytest.mark.parametrize(
@@ -114,6 +114,15 @@ def test_the_regressor_fits_targets_in_any_units():
     model = ConformerRegressor(**SMALL | {"max_epochs": 40}).fit(X[:100], y[:100])
     errors = model.predict(X[100:]) - y[100:]
     assert (np.sqrt(np.mean(errors**2, 0)) <= 0.3 * y.std(0)).all()
+
+
+def test_the_regressor_does_not_learn_noise_by_heart():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 24)), rng.normal(size=400)
+    model = ConformerRegressor(**SMALL | {"max_epochs": 60}).fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > -0.15
+    model.set_params(early_stopping=False).fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) < -0.15
 
 
 def test_warm_start_goes_on_and_can_take_new_classes():
