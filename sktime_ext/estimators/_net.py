@@ -111,7 +111,9 @@ class Net(NeuralNet):
             for group in self.optimizer_.param_groups:
                 group["lr"] = self.lr * one_cycle((self._step + 0.5) / n_steps, self.plan.last_lr)
         self._gradient.zero_()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.plan.bfloat16):
+        # Inside another autocast block, the cache would serve the first step's weights forever.
+        cast = self.device.type, torch.bfloat16, self.plan.bfloat16
+        with torch.autocast(*cast, cache_enabled=False):
             step = self._evaluate(batch)
         step["loss"].backward()
         self._gradient /= (self._gradient.norm() / _MAX_GRADIENT_NORM).clamp(min=1)

@@ -58,15 +58,15 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
 
     Attributes
     ----------
-    periods_ : ndarray of shape (n_features_in_, n_periods)
+    periods_ : ndarray of shape (n_features, n_periods)
         The period of each frequency, in its column's unit. Learned ones come strongest first.
-    period_names_ : ndarray of shape (n_features_in_, n_periods)
+    period_names_ : ndarray of shape (n_features, n_periods)
         The same periods as text, such as "1D", "12h" or "3.5D".
-    wall_clock_ : ndarray of shape (n_features_in_, n_periods)
+    wall_clock_ : ndarray of shape (n_features, n_periods)
         Which periods are the calendar's, and follow the wall clock of the zone seen at fit.
     n_features_in_ : int
         The number of columns seen at fit.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if X had names that are all strings.
 
     See Also

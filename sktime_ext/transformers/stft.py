@@ -74,13 +74,13 @@ class STFTFeaturizer(SeriesFeaturizer):
         Samples in a frame.
     hop_length_ : int
         Samples from one frame to the next.
-    window_ : ndarray of shape (n_fft_,)
+    window_ : ndarray of shape (n_fft,)
         The window, padded to the frame.
     n_mels_ : int or None
         Number of mel bands.
     n_bins_ : int
         Values for each channel and frame: FFT bins, mel bands or MFCCs.
-    frequencies_ : ndarray of shape (n_fft_ // 2 + 1,) or (n_mels_,)
+    frequencies_ : ndarray of shape (n_fft // 2 + 1,) or (n_mels,)
         Centre of each FFT bin or mel band: in Hz, or without `sample_rate` in cycles a sample.
     floor_ : float
         The power to which lower ones are raised before the logarithm. It lies 120 dB under the
@@ -91,7 +91,7 @@ class STFTFeaturizer(SeriesFeaturizer):
         Number of channels.
     n_features_in_ : int
         Number of columns. Defined only after a fit on 2D input.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Names of the columns. Defined only after a fit on a DataFrame with text names.
 
     See Also

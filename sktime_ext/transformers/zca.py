@@ -51,7 +51,7 @@ class ZCAWhitener(TransformerMixin, Estimator):
     whitening_ : ndarray of shape (n_outputs, n_features)
         The matrix W: `transform` gives ``(X - mean_) @ whitening_.T``. With wide data it is
         formed from low-rank factors each time it is read.
-    explained_variance_ : ndarray of shape (n_components_,)
+    explained_variance_ : ndarray of shape (n_components,)
         The variance along each kept direction, after standardising and shrinkage.
     n_components_ : int
         The number of directions kept. Null directions are not counted.
@@ -61,7 +61,7 @@ class ZCAWhitener(TransformerMixin, Estimator):
         The number of rows seen, or the sum of their weights.
     n_features_in_ : int
         The number of columns, after a fit on a table.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if the table had names that are all strings.
     n_channels_in_ : int
         The number of channels, after a fit on series.

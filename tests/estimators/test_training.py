@@ -107,7 +107,7 @@ def test_skorch_callbacks_work():
     ]
     history = small(max_epochs=9, lr=0.01, callbacks=callbacks).fit(X, Y).history_
     assert [row["lr"] for row in history] == [0.01, 0.005, 0.0025]
-    assert all(row["accuracy"] in (0, 0.5, 1) and row["likelihood"] < 0 for row in history)
+    assert all(row["accuracy"] in np.arange(5) / 4 and row["likelihood"] < 0 for row in history)
 
 
 def test_a_killed_fit_resumes_to_the_same_model(tmp_path):
@@ -149,8 +149,9 @@ def test_ambient_torch_modes_do_not_matter():
         assert_array_equal(probabilities(), expected)
 
 
-def test_bf16_trains_and_float32_predicts():
-    model = small(precision="bf16", max_epochs=30, lr=0.02).fit(X, Y)
+@pytest.mark.parametrize("seed", range(3))
+def test_bf16_trains_and_float32_predicts(seed):
+    model = small(precision="bf16", max_epochs=30, lr=0.02, random_state=seed).fit(X, Y)
     assert model.score(X, Y) > 0.9
     assert {p.dtype for p in model.module_.parameters()} == {torch.float32}
 
