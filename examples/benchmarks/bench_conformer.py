@@ -55,18 +55,22 @@ def accuracy(data):
 def peers(data):
     from aeon.classification import convolution_based as rockets
 
+    n_jobs = torch.get_num_threads()
+    models = [
+        rockets.MiniRocketClassifier(n_jobs=n_jobs, random_state=0),
+        rockets.MultiRocketHydraClassifier(n_jobs=n_jobs, random_state=0),
+        ConformerClassifier(random_state=0),
+    ]
+
     def rows():
-        for kind in (rockets.MiniRocketClassifier, rockets.MultiRocketHydraClassifier):
+        for name in SETS[:-1]:  # the peers take equal lengths only
+            X, y, X_test, y_test = map(np.array, official_split(data, name))
+            for peer in models[:2]:  # compiles
+                peer.fit(X[::9, :, :20], np.arange(len(X[::9])) % 2)
+            for model in models:
+                yield name, type(model).__name__, *scores(model, X, y, X_test, y_test)
 
-            def make(random_state, kind=kind):
-                return kind(n_jobs=torch.get_num_threads(), random_state=random_state)
-
-            for name in SETS[:-1]:  # they take equal lengths only
-                X, y, X_test, y_test = map(np.array, official_split(data, name))
-                make(0).fit(X[::9, :, :20], np.arange(len(X[::9])) % 2)  # compiles
-                yield kind.__name__, name, *over_seeds(make, X, y, X_test, y_test, seeds=[0])[:4]
-
-    table(("peer", "set", *SCORES), rows())
+    table(("set", "model", *SCORES), rows())
 
 
 def log_mel():
