@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .series import Cases, _is_tensor, _list_items, as_array
+from .series import Cases, _is_tensor, _list_items, as_array, as_at_fit
 
 _TABLE_VALUES = 2**19
 
@@ -26,6 +26,8 @@ def read_rows(estimator: BaseEstimator | None, X: Any, *, reset: bool) -> np.nda
 
     The estimator's width and column names are recorded (`reset`) or checked.
     """
+    if estimator is not None and not reset and (table := as_at_fit(estimator, X)) is not None:
+        return table
     rows = X
     if not _is_plain(X):
         if _is_tensor(X) or np.ma.isMaskedArray(X):

@@ -141,13 +141,25 @@ def _is_nested_table(items: Sequence[Any], cases: Cases) -> bool:
     return flat and cases.lengths.min() == cases.width
 
 
-def _read_table(estimator: BaseEstimator, X: Any, reset: bool) -> np.ndarray:
+def as_at_fit(estimator: BaseEstimator, X: Any) -> np.ndarray | None:
+    """Return the numbers of a table whose columns are plainly the fitted ones, or else None.
+
+    validate_data has nothing to refuse there, and costs far more than a small transform.
+    """
+    names = vars(estimator).get("feature_names_in_")
+    if frames.is_pandas_dataframe(X):
+        numbered = X.columns.dtype.kind in "iu"
+        same = numbered if names is None else X.columns.tolist() == names.tolist()
+        X = X.to_numpy() if same and X.index.nlevels == 1 else None
+    elif names is not None:
+        return None
     plain = type(X) is np.ndarray and X.size and X.dtype.kind in "fiu"
-    width = (
-        None if hasattr(estimator, "feature_names_in_") else vars(estimator).get("n_features_in_")
-    )
-    if plain and not reset and X.shape[1:] == (width,):
-        return X  # validate_data has nothing to refuse, and costs more than a small transform
+    return X if plain and X.shape[1:] == (vars(estimator).get("n_features_in_"),) else None
+
+
+def _read_table(estimator: BaseEstimator, X: Any, reset: bool) -> np.ndarray:
+    if not reset and (table := as_at_fit(estimator, X)) is not None:
+        return table
     if frames.is_pandas_dataframe(X) and X.index.nlevels > 1:
         raise ValueError(
             "X has a MultiIndex, so a row could be a case or a time point. If each row is a whole "

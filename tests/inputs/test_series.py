@@ -9,6 +9,11 @@ from sktime_ext._base import Estimator
 from sktime_ext._inputs.series import read_series
 
 
+class Reader(Estimator):
+    def fit(self, X):
+        return self
+
+
 def read(X):
     return read_series(Estimator(), X, reset=True)
 
@@ -59,3 +64,13 @@ def test_a_table_keeps_its_width_and_other_containers_need_not():
 def test_errors_name_the_cause(X, message):
     with pytest.raises(ValueError, match=message):
         read(X)
+
+
+@pytest.mark.parametrize("columns", [list("abc"), range(3)])
+def test_a_frame_like_the_fitted_one_reads_the_same_and_another_is_refused(columns):
+    frame, estimator = pd.DataFrame([[1, 2.5, 3], [4, 5.5, 6]], columns=columns), Reader()
+    expected = read_series(estimator, frame, reset=True).data
+    assert_array_equal(read_series(estimator, frame, reset=False).data, expected)
+    other = frame.iloc[:, ::-1] if "a" in columns else frame.iloc[:, :2]
+    with pytest.raises(ValueError, match=r"same order|expecting 3 features"):
+        read_series(estimator, other, reset=False)
