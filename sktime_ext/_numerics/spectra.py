@@ -62,7 +62,7 @@ def harmonics(cycles: np.ndarray, n_harmonics: int) -> tuple[np.ndarray, np.ndar
 def is_calendar_cycle(seconds: np.ndarray) -> np.ndarray:
     """Mark whole numbers of days or of months, and whole fractions of a day."""
     ratios = np.array([seconds / DAY, DAY / seconds, seconds / (YEAR / 12)])
-    return np.isclose(ratios, np.rint(ratios), rtol=1e-9, atol=0).any(axis=0)
+    return np.asarray(np.isclose(ratios, np.rint(ratios), rtol=1e-9, atol=0).any(axis=0))
 
 
 def calendar_periods(wall: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
