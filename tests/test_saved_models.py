@@ -1,65 +1,154 @@
-"""Saved models open whole: those saved now, and those that each released format wrote.
+"""Saved objects open whole: those saved now, and those that each released format wrote.
 
-``python tests/test_saved_models.py`` writes the present format's folder under ``saved/``. A
-released format's files never change.
+``python tests/test_saved_models.py`` adds the missing files of the installed package's format
+under ``saved/``. A released format's files never change.
 """
 
 import io
 import pickle
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import sktime_ext as se
 from sktime_ext._base import FORMAT_VERSION
+from sktime_ext.adapters import to_aeon, to_sktime
 from sktime_ext.events import EventSequence
 
 SAVED = Path(__file__).parent / "saved"
 
 # Closed forms, since numpy does not promise that its random streams stay the same.
 SERIES = [np.sin(np.outer([0.3, 0.7], np.arange(40 + 3 * i) * (1 + i % 2)) + i) for i in range(8)]
+PANEL = np.stack([case[:, :40] for case in SERIES])
+FRAMES = [pd.DataFrame(case.T, columns=["temp", "rpm"]) for case in SERIES]
+TIMED = [np.vstack([np.arange(case.shape[1]) ** 1.2, case]) for case in SERIES]
 LABELS = np.array(["slow", "fast"] * 4)
 TABLE = np.sin(np.outer(np.arange(30), [0.5, 1.3, 2.1, 2.9]) ** 1.5)
+NAMED_TABLE = pd.DataFrame(TABLE, columns=list("abcd"))
 HOURS = np.arange(200) * 5
 STAMPS = np.datetime64("2021-03-01T00") + HOURS
+LOCAL_STAMPS = pd.DataFrame({"when": pd.to_datetime(STAMPS, utc=True).tz_convert("Europe/Berlin")})
+MONTHS = (np.datetime64("2010-01") + np.arange(96)).astype("datetime64[D]")
 EVENTS = [
     EventSequence(STAMPS[np.arange(1, 12) ** 2 // (1 + i % 3) + i], list("abcabbacaba"), vertices)
     for i, vertices in enumerate([[0, 1, 2, 1, 1, 0, 2, 2, 1, 0, 1]] * 6)
 ]
+WATCHED = [EventSequence(np.arange(1, 4 + i) ** 1.3, start=0, end=25) for i in range(6)]
 SMALL = {"d_model": 8, "n_layers": 1, "n_heads": 2, "max_epochs": 3, "random_state": 0}
 SMALL |= {"device": "cpu"}
 
-# name: (estimator, X, y, method)
-MODELS = {
-    "stft": (se.STFTFeaturizer(32, sample_rate=100, n_mels=6, n_mfcc=4), SERIES, None, "transform"),
-    "hippo": (se.HiPPOFeaturizer(6, "legt"), SERIES, None, "transform"),
-    "zca": (se.ZCAWhitener(), TABLE, None, "transform"),
-    "zca-wide": (se.ZCAWhitener(shrinkage="auto"), TABLE.T, None, "transform"),
-    "bochner": (se.BochnerTimeEncoder(4, trend=True), STAMPS, np.sin(HOURS / 7), "transform"),
-    "classifier": (se.ConformerClassifier(**SMALL), SERIES, LABELS, "predict_proba"),
-    "regressor": (se.ConformerRegressor(**SMALL), SERIES, TABLE[:8, :2], "predict"),
-    "hawkes": (se.TransformerHawkesRegressor(**SMALL), EVENTS, None, "score_samples"),
-    "hawkes-graph": (
-        se.TransformerHawkesRegressor(**SMALL, head="softplus", graph=[(0, 1), (1, 2)]),
+
+class Case(NamedTuple):
+    make: Callable  # returns the object to save
+    use: Callable  # returns an array that depends on all of its state
+    since: int = 1  # the first format that has it
+    data: tuple = ()  # what an estimator was fitted on
+    needs: str = "numpy"
+
+
+def fitted(build, X, y=None, method="transform", **options):
+    return Case(
+        lambda: build().fit(X, y), lambda model: getattr(model, method)(X), data=(X, y), **options
+    )
+
+
+def stream(build, X):
+    def make():
+        started = build()
+        started.update(X[..., :21])
+        return started
+
+    return Case(make, lambda started: started.update(X[..., 21:]))
+
+
+def describe(sequence):
+    bounds = [sequence.start, sequence.end, sequence.name]
+    parts = [sequence.times, sequence.elapsed, sequence.types, sequence.vertices, bounds]
+    return np.array([str(item) for part in parts for item in np.ravel(part)])
+
+
+def adapted(adapt, build, method, needs):
+    return Case(
+        lambda: adapt(build()).fit(PANEL, LABELS),
+        lambda model: np.asarray(getattr(model, method)(PANEL)),
+        needs=needs,
+    )
+
+
+CASES = {
+    "stft": fitted(lambda: se.STFTFeaturizer(32, sample_rate=100, n_mels=6, n_mfcc=4), SERIES),
+    "stft-frames": fitted(lambda: se.STFTFeaturizer(16), FRAMES),
+    "stft-complex": fitted(
+        lambda: se.STFTFeaturizer(16, scale="complex", output="sequence"), PANEL
+    ),
+    "hippo": fitted(lambda: se.HiPPOFeaturizer(6, "legt"), SERIES),
+    "hippo-timed": fitted(lambda: se.HiPPOFeaturizer(5, time_channel=0), TIMED),
+    "zca": fitted(lambda: se.ZCAWhitener(), TABLE),
+    "zca-named": fitted(lambda: se.ZCAWhitener("pca", n_components=2), NAMED_TABLE),
+    "zca-few-rows": fitted(lambda: se.ZCAWhitener(), TABLE[:9]),
+    "zca-wide": fitted(lambda: se.ZCAWhitener(shrinkage="auto"), TABLE.T),
+    "zca-wide-unshrunk": fitted(lambda: se.ZCAWhitener(), TABLE.T),
+    "zca-series": fitted(lambda: se.ZCAWhitener(), PANEL),
+    "bochner": fitted(lambda: se.BochnerTimeEncoder(4, trend=True), STAMPS, np.sin(HOURS / 7)),
+    "bochner-local": fitted(lambda: se.BochnerTimeEncoder(), LOCAL_STAMPS),
+    "bochner-monthly": fitted(
+        lambda: se.BochnerTimeEncoder(), MONTHS, np.arange(96) / 9 + np.arange(96) % 12
+    ),
+    "classifier": fitted(lambda: se.ConformerClassifier(**SMALL), SERIES, LABELS, "predict_proba"),
+    "classifier-attentive": fitted(
+        lambda: se.ConformerClassifier(**SMALL, pooling="attentive", subsampling=4, dropout=0.1),
+        FRAMES,
+        LABELS,
+        "predict_proba",
+    ),
+    "regressor": fitted(lambda: se.ConformerRegressor(**SMALL), SERIES, TABLE[:8, :2], "predict"),
+    "hawkes": fitted(lambda: se.TransformerHawkesRegressor(**SMALL), EVENTS, None, "score_samples"),
+    "hawkes-graph": fitted(
+        lambda: se.TransformerHawkesRegressor(**SMALL, head="softplus", graph=[(0, 1), (1, 2)]),
         EVENTS,
-        None,
-        "score_samples",
+        method="score_samples",
+    ),
+    "hawkes-watched": fitted(
+        lambda: se.TransformerHawkesRegressor(**SMALL, time_encoding="mercer"),
+        WATCHED,
+        method="predict",
+    ),
+    "stft-stream": stream(lambda: se.STFTFeaturizer(16).fit(PANEL).stream(), PANEL[0]),
+    "hippo-stream": stream(lambda: se.HiPPOFeaturizer(4).fit(PANEL).stream(), PANEL[0]),
+    "hippo-timed-stream": stream(
+        lambda: se.HiPPOFeaturizer(4, "legt", time_channel=0).fit(TIMED).stream(), TIMED[0]
+    ),
+    "sliding-dft": stream(lambda: se.SlidingDFT(8, bins=[1, 3]), PANEL[0]),
+    "sequence": Case(lambda: EventSequence([3.5, 1, 2], [7, 8, 7], start=0, end=9), describe),
+    "sequence-local": Case(
+        lambda: EventSequence(
+            LOCAL_STAMPS["when"][:4], list("abab"), [1, 2, 2, 1], end="2021-04-01T00:00Z", name="x"
+        ),
+        describe,
+    ),
+    "sktime-transformer": adapted(to_sktime, lambda: se.HiPPOFeaturizer(4), "transform", "sktime"),
+    "sktime-classifier": adapted(
+        to_sktime, lambda: se.ConformerClassifier(**SMALL), "predict_proba", "sktime"
+    ),
+    "aeon-transformer": adapted(to_aeon, lambda: se.ZCAWhitener(), "transform", "aeon"),
+    "aeon-classifier": adapted(
+        to_aeon, lambda: se.ConformerClassifier(**SMALL), "predict_proba", "aeon"
     ),
 }
-
-
-def fit(name):
-    estimator, X, y, _ = MODELS[name]
-    return estimator.fit(X, y)
-
-
-def output(name, model):
-    _, X, _, method = MODELS[name]
-    return getattr(model, method)(X)
+RELEASED = [
+    (version, name)
+    for name, case in CASES.items()
+    for version in range(case.since, FORMAT_VERSION + 1)
+]
+ESTIMATORS = [(version, name) for version, name in RELEASED if CASES[name].data]
 
 
 def through_joblib(model):
@@ -68,32 +157,90 @@ def through_joblib(model):
     return joblib.load(file)
 
 
-def through_skops(model):
-    trusted = [f"{type(model).__module__}.{type(model).__name__}"]
-    return skops.io.loads(skops.io.dumps(model), trusted=trusted)
+def from_skops(data):
+    return skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
 
 
-@pytest.mark.parametrize("name", MODELS)
+def load(version, name):
+    """Return a released format's object, and what it gave then."""
+    pytest.importorskip(CASES[name].needs)
+    return pickle.loads((SAVED / f"format_{version}" / f"{name}.pickle").read_bytes())
+
+
+def assert_same_output(actual, expected):
+    if np.asarray(expected).dtype.kind == "U":
+        assert_array_equal(actual, expected)
+    else:
+        assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
 def test_round_trips_are_exact(name):
-    model = fit(name)
+    case = CASES[name]
+    pytest.importorskip(case.needs)
+    model = case.make()
     saved = pickle.dumps(model)
     assert b"torch" not in saved
-    for copy in (pickle.loads(saved), through_joblib(model), through_skops(model)):
-        assert_array_equal(output(name, copy), output(name, model))
+    copies = [pickle.loads(saved), through_joblib(model), from_skops(skops.io.dumps(model))]
+    expected = case.use(model)
+    for copy in copies:
+        assert_array_equal(case.use(copy), expected)
         assert vars(copy).keys() == vars(model).keys()
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.data])
+def test_skops_needs_to_trust_only_the_estimator(name):
+    model = CASES[name].make()
+    untrusted = skops.io.get_untrusted_types(data=skops.io.dumps(model))
+    assert untrusted == [f"{type(model).__module__}.{type(model).__name__}"]
+
+
+@pytest.mark.parametrize(("version", "name"), RELEASED)
 def test_every_released_format_opens_whole(version, name):
-    model, expected = pickle.loads((SAVED / f"format_{version}" / f"{name}.pickle").read_bytes())
-    assert_allclose(output(name, model), expected, rtol=1e-4, atol=1e-5)
-    assert vars(model).keys() == vars(fit(name)).keys()
+    pickled, expected = load(version, name)
+    archive = (SAVED / f"format_{version}" / f"{name}.skops").read_bytes()
+    saved_again = pickle.loads(pickle.dumps(pickled))
+    for model in (pickled, from_skops(archive), saved_again):
+        assert repr(model)
+        assert_same_output(CASES[name].use(model), expected)
+
+
+@pytest.mark.parametrize(("version", "name"), ESTIMATORS)
+def test_a_released_estimator_has_every_parameter_and_fits_again(version, name):
+    model, _ = load(version, name)
+    assert model.get_params().keys() == CASES[name].make().get_params().keys()
+    refitted = clone(model).fit(*CASES[name].data)
+    assert vars(refitted).keys() >= vars(model).keys()
+    assert np.isfinite(CASES[name].use(refitted)).all()
+
+
+@pytest.mark.parametrize(("version", "name"), ESTIMATORS)
+def test_a_released_estimator_goes_on_learning(version, name):
+    model, expected = load(version, name)
+    X, y = CASES[name].data
+    if hasattr(model, "warm_start"):
+        # At this rate only BatchNorm's statistics can move, and a cold start would be far off.
+        before = {key: value.clone() for key, value in model.module_.named_parameters()}
+        model.set_params(warm_start=True, max_epochs=1, lr=1e-9).fit(X, y)
+        assert len(model.history_) == SMALL["max_epochs"] + 1
+        for key, value in model.module_.named_parameters():
+            assert_allclose(value.detach(), before[key].detach(), atol=1e-6)
+    elif hasattr(model, "partial_fit"):
+        twice = clone(model).fit(X).partial_fit(X)
+        assert_same_output(model.partial_fit(X).transform(X), twice.transform(X))
+    else:
+        assert np.shape(CASES[name].use(model.fit(X, y)))[0] == len(expected)
 
 
 if __name__ == "__main__":
     folder = SAVED / f"format_{FORMAT_VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
-    for name in MODELS:
-        model = fit(name)
-        (folder / f"{name}.pickle").write_bytes(pickle.dumps((model, output(name, model))))
+    for name in [name for version, name in RELEASED if version == FORMAT_VERSION]:
+        path = folder / f"{name}.pickle"
+        if not path.exists():
+            model = CASES[name].make()
+            expected = CASES[name].use(pickle.loads(pickle.dumps(model)))  # using moves a stream on
+            path.write_bytes(pickle.dumps((model, expected)))
+        if not path.with_suffix(".skops").exists():
+            model, _ = pickle.loads(path.read_bytes())
+            skops.io.dump(model, path.with_suffix(".skops"), compression=8)  # zipfile.ZIP_DEFLATED
