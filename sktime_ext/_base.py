@@ -1,4 +1,4 @@
-"""What every estimator shares: versioned saved state, all-or-nothing fits, parameter checks."""
+"""What every estimator shares: all-or-nothing fits, parameter checks."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -9,20 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 
-FORMAT_VERSION = 1
+from ._saved import Versioned
+
 MAX_OUTPUT_BYTES = 2**37
-
-
-class Versioned:
-    """Stamps saved state with the format version, and refuses a newer one."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_format_version": FORMAT_VERSION}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        check_format(state.pop("_format_version"), type(self).__name__)
-        vars(self).update(state)
 
 
 class Estimator(Versioned, BaseEstimator):
@@ -45,15 +34,6 @@ class Estimator(Versioned, BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
-
-
-def check_format(version: int, what: str) -> None:
-    """Refuse state that a later release saved."""
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"This {what} was saved in format {version}, and this sktime_ext reads formats up to "
-            f"{FORMAT_VERSION}. Upgrade sktime_ext to load it."
-        )
 
 
 def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
 from ._base import check_count
-from ._numerics.threads import kernel
+from ._numerics.kernels import kernel
 from .events import EventSequence, as_sequences
 
 __all__ = ["ExponentialHawkes", "make_hawkes"]

@@ -93,7 +93,7 @@ def test_docstrings_match_signatures(public):
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=name_of)
 def test_a_newer_format_is_refused(estimator, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("sktime_ext._base.FORMAT_VERSION", 99)
+        later.setattr("sktime_ext._saved.FORMAT_VERSION", 99)
         saved = pickle.dumps(estimator)
     with pytest.raises(ValueError, match=r"saved in format 99.*Upgrade sktime_ext"):
         pickle.loads(saved)

@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import sktime_ext as se
-from sktime_ext._base import FORMAT_VERSION
+from sktime_ext._saved import FORMAT_VERSION
 from sktime_ext.adapters import to_aeon, to_sktime
 from sktime_ext.events import EventSequence
 
@@ -144,9 +144,7 @@ CASES = {
     ),
 }
 RELEASED = [
-    (version, name)
-    for name, case in CASES.items()
-    for version in range(case.since, FORMAT_VERSION + 1)
+    (version, name) for name, case in CASES.items() for version in range(case.since, FORMAT_VERSION)
 ]
 ESTIMATORS = [(version, name) for version, name in RELEASED if CASES[name].data]
 

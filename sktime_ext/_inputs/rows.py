@@ -48,18 +48,6 @@ def check_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> None:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def read_weights(sample_weight: Any, n: int) -> np.ndarray | None:
-    """Return one finite, non-negative float64 weight a sample, or None."""
-    if sample_weight is None:
-        return None
-    weights = as_array(sample_weight, "sample_weight").astype(np.float64, copy=False)
-    if weights.shape not in ((), (n,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n},).")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError("sample_weight must be finite and not negative.")
-    return np.broadcast_to(weights, n)
-
-
 def case_tables(
     cases: Cases, weights: np.ndarray | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:

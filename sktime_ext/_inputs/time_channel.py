@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._numerics.threads import kernel
+from .._numerics.kernels import kernel
 from .packed import BLOCK_SAMPLES, group_cases, pack
 from .series import Cases
 

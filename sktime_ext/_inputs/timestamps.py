@@ -11,7 +11,7 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 
-from .._numerics.spectra import DAY, WEEK, YEAR
+from .._numerics.periods.priors import DAY, WEEK, YEAR
 from .series import as_array, result_dtype
 from .zones import EPOCH, parse_offset, utc_offsets, zone_name, zone_of_offsets
 

@@ -1,4 +1,4 @@
-"""Serial compiled kernels, and the thread pool that runs them over blocks.
+"""The thread pool that runs serial kernels over blocks.
 
 numba's own ``parallel=True`` is not safe under joblib's threads or after a fork.
 """
@@ -6,25 +6,13 @@ numba's own ``parallel=True`` is not safe under joblib's threads or after a fork
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from typing import Any, TypeVar
+from functools import cache
+from typing import TypeVar
 
-import numba
 from threadpoolctl import ThreadpoolController
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")
-
-
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile a function without the GIL, cached on disk; `options` go to ``numba.njit``."""
-    if function is None:
-        return partial(kernel, **options)
-    compile_ = partial(numba.njit, nogil=True, error_model="numpy", **options)
-    try:
-        return compile_(cache=True)(function)
-    except RuntimeError:  # no cache folder can be written
-        return compile_()(function)
 
 
 @cache

@@ -10,7 +10,7 @@ import torch
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
 
-from .._base import FORMAT_VERSION, check_format
+from .._saved import FORMAT_VERSION, check_format
 from ._net import Net
 
 _SAVING_SHARE = 0.05

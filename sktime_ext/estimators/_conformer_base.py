@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import Tags, check_array, check_consistent_length
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import check_choice, check_count
 from .._inputs.series import Cases, read_series
+from .._inputs.weights import read_weights
 from ..nn.pooling import POOLINGS
 from ._augmentation_limit import strongest_safe
 from ._batches import budget_batches, to_tensors
@@ -125,7 +126,8 @@ class BaseConformer(NeuralEstimator):
         check_choice(self.augment, "augment", ["auto", True, False])
         cases = read_series(self, X, reset=not self._warm)
         check_consistent_length(cases.lengths, y)
-        weight = _check_weights(sample_weight, len(cases))
+        weight = read_weights(sample_weight, len(cases))
+        weight = np.ones(len(cases)) if weight is None else weight
         if not weight.all():
             kept = np.flatnonzero(weight)
             cases = replace(
@@ -228,14 +230,3 @@ class BaseConformer(NeuralEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
-
-
-def _check_weights(sample_weight: Any, n_cases: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_cases)
-    weight = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weight.shape != (n_cases,):
-        raise ValueError(f"sample_weight has shape {weight.shape}; expected ({n_cases},).")
-    if weight.min() < 0 or not weight.any():
-        raise ValueError("sample_weight must have no negative weight, and not all can be zero.")
-    return weight

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils import check_array
 from torch import Tensor
 
+from .._inputs.weights import read_weights
 from ..nn.next_event import NextEvent
 from ._hawkes_base import BaseHawkes
 from ._hawkes_data import Steps
@@ -36,11 +36,8 @@ class HawkesScores(BaseHawkes):
             In nats, for densities in the unit of the times. Higher is better.
         """
         totals, counts = self._sum_terms(X, y)
-        weight = np.ones(len(totals))
-        if sample_weight is not None:
-            weight = check_array(sample_weight, ensure_2d=False, ensure_non_negative=True)
-        if weight.shape != totals.shape:
-            raise ValueError(f"sample_weight has shape {weight.shape}; expected {totals.shape}.")
+        weight = read_weights(sample_weight, len(totals))
+        weight = np.ones(len(totals)) if weight is None else weight
         if weight @ counts == 0:
             raise ValueError(_NO_EVENTS)
         return float(weight @ totals / (weight @ counts))

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_array, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags
 
+from .._inputs.targets import read_classes, read_numbers
+from .._inputs.weights import weigh_classes
 from ._conformer_base import BaseConformer
 
 
@@ -166,11 +166,10 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
             The fitted classifier.
         """
         with self._fitting(resume=self._warm):
-            y = column_or_1d(_read_targets(self, y, dtype=None), warn=True)
-            check_classification_targets(y)
+            y = read_classes(y, type(self).__name__)
             cases, y, weight = self._read_training(X, y, sample_weight)
             classes, codes = np.unique(y, return_inverse=True)
-            weight = weight * self._class_weights(classes, codes, weight)[codes]
+            weight = weigh_classes(self.class_weight, classes, codes, weight)
             new_head = not (self._warm and set(classes) <= set(self.classes_))
             if new_head:
                 self.classes_ = classes
@@ -210,18 +209,6 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-    def _class_weights(
-        self, classes: np.ndarray, codes: np.ndarray, weight: np.ndarray
-    ) -> np.ndarray:
-        if self.class_weight == "balanced":
-            return 1 / np.bincount(codes, weight)
-        by_class = compute_class_weight(self.class_weight, classes=classes, y=classes)
-        if not (np.isfinite(by_class).all() and by_class.min() >= 0 and by_class.any()):
-            raise ValueError(
-                f"class_weight must be finite, not negative and not all zero; got {by_class}."
-            )
-        return by_class
 
 
 class ConformerRegressor(RegressorMixin, BaseConformer):
@@ -325,7 +312,7 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
             The fitted regressor.
         """
         with self._fitting(resume=self._warm):
-            y = _read_targets(self, y, dtype=np.float64)
+            y = read_numbers(y, type(self).__name__)
             cases, y, weight = self._read_training(X, y, sample_weight)
             new_head = not (self._warm and self.target_mean_.shape == y.shape[1:])
             if new_head:
@@ -363,11 +350,3 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _read_targets(estimator: BaseConformer, y: Any, dtype: type | None) -> np.ndarray:
-    if y is None:
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
-        )
-    return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")

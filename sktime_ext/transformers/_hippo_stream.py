@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base import Versioned, check_output_size
+from .._base import check_output_size
 from .._inputs import time_channel as clocks
 from .._inputs.chunks import read_chunk
 from .._inputs.series import _is_frame, as_array
 from .._numerics.hippo.measures import Settings
 from .._numerics.hippo.memory import Past, advance, empty_past
+from .._saved import Versioned
 from ._hippo_batch import diverged
 
 if TYPE_CHECKING:

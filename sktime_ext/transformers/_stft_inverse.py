@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._base import check_output_size
-from .._numerics.spectrogram import invert
+from .._numerics.stft.spectrogram import invert
 from .._numerics.threads import map_blocks
 
 if TYPE_CHECKING:

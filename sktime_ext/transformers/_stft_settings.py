@@ -12,9 +12,9 @@ from sklearn.utils import check_scalar
 
 from .._base import check_choice, check_count
 from .._inputs.series import as_array
-from .._numerics.frame_blocks import STATISTICS
-from .._numerics.mel import bands_are_filled
-from .._numerics.spectrogram import SCALES
+from .._numerics.stft.frame_blocks import STATISTICS
+from .._numerics.stft.mel import bands_are_filled
+from .._numerics.stft.spectrogram import SCALES
 
 if TYPE_CHECKING:
     from .stft import STFTFeaturizer

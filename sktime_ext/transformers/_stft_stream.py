@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base import Versioned, check_output_size
+from .._base import check_output_size
 from .._inputs.chunks import read_chunk
-from .._numerics.frame_blocks import FrameBlocks
+from .._numerics.stft.frame_blocks import FrameBlocks
+from .._saved import Versioned
 from ._stft_settings import too_large
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from .._base import Estimator, check_choice, check_count, check_output_size
 from .._inputs.lazy import is_dask_array, map_cases
 from .._inputs.time_tables import read_targets, read_time_columns
 from .._inputs.timestamps import Times, describe_period, read_period
-from .._numerics import spectra
-from .._numerics.period_search import learn_periods
-from .._numerics.sinusoids import encode
+from .._numerics.periods import priors
+from .._numerics.periods.search import learn_periods
+from .._numerics.periods.sinusoids import encode
 from ._featurizer import check_input_features
 
 SPECTRA = ("auto", "gaussian", "cauchy", "geometric", "mercer", "learned")
@@ -260,11 +260,11 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         elif spectrum == "mercer":
             periods, on_wall = self._mercer_periods(times.kind)
         elif spectrum == "auto" and wall is not None:
-            periods, on_wall = spectra.calendar_periods(wall, n)[0], ~on_wall
+            periods, on_wall = priors.calendar_periods(wall, n)[0], ~on_wall
         elif spectrum in ("auto", "geometric"):
-            periods = spectra.geometric_periods(elapsed, n)
+            periods = priors.geometric_periods(elapsed, n)
         else:
-            periods = spectra.quantile_periods(spectrum, n, self._length_scale(times.kind, span))
+            periods = priors.quantile_periods(spectrum, n, self._length_scale(times.kind, span))
         if not (np.isfinite(periods) & (periods > 0)).all():
             raise ValueError(f"{what} and spectrum={spectrum!r} give periods that are not finite.")
         clock = {"kind": times.kind, "zone": times.zone, "origin": origin, "span": span}
@@ -288,9 +288,9 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
                 f"{n_each} harmonics of {len(cycles)} periods are too many; the limit is "
                 f"{MAX_FREQUENCIES:,} frequencies."
             )
-        if shared and len(spectra.first_of_each(cycles)) > n_each:
+        if shared and len(priors.first_of_each(cycles)) > n_each:
             raise ValueError(f"n_frequencies={n_each} is too few for {len(cycles)} periods.")
-        periods, source = spectra.harmonics(cycles, n_each)
+        periods, source = priors.harmonics(cycles, n_each)
         kept = slice(n_each if shared else None)
-        on_wall = spectra.is_calendar_cycle(cycles) & (kind == "datetime")
+        on_wall = priors.is_calendar_cycle(cycles) & (kind == "datetime")
         return periods[kept], on_wall[source[kept]]

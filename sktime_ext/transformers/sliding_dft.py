@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base import Versioned, check_count, check_output_size
+from .._base import check_count, check_output_size
 from .._inputs.chunks import read_chunk
-from .._numerics.sliding import GROUP, make_turns, slide
+from .._numerics.stft.sliding import GROUP, make_turns, slide
+from .._saved import Versioned
 from ._stft_settings import MAX_N_FFT, too_large
 
 

@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import check_output_size
 from .._inputs.lazy import is_dask_array, map_cases
 from .._inputs.series import Cases, check_values, read_series
-from .._numerics import mel
-from .._numerics.frame_blocks import FrameBlocks, Samples
-from .._numerics.spectrogram import FLOOR_RATIO, Analyser, Framing
+from .._numerics.stft import mel
+from .._numerics.stft.frame_blocks import FrameBlocks, Samples
+from .._numerics.stft.spectrogram import FLOOR_RATIO, Analyser, Framing
 from ._featurizer import SeriesFeaturizer, check_input_features, refuse_frame_output
 from ._stft_inverse import invert_cases
 from ._stft_settings import (

@@ -11,11 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, check_choice, check_count, check_output_size
 from .._inputs.lazy import is_dask_array, map_cases, reduce_cases, stand_in
-from .._inputs.rows import case_tables, holds_series, map_channels, read_rows, read_weights
+from .._inputs.rows import case_tables, holds_series, map_channels, read_rows
 from .._inputs.series import Cases, read_series, result_dtype
-from .._numerics.moments import MAX_DENSE_COLUMNS, Moments, measure, merge
-from .._numerics.row_blocks import affine
-from .._numerics.whitening import Whitening, solve
+from .._inputs.weights import read_weights
+from .._numerics.whitening.maps import Whitening, solve
+from .._numerics.whitening.moments import MAX_DENSE_COLUMNS, Moments, measure, merge
+from .._numerics.whitening.row_blocks import affine
 from ._featurizer import check_input_features, refuse_frame_output
 
 METHODS = ("zca", "pca", "cholesky", "zca-cor", "pca-cor")
@@ -262,7 +263,7 @@ class ZCAWhitener(TransformerMixin, Estimator):
         return 0 if self.shrinkage != "auto" else d if self.method.endswith("-cor") else 1
 
     def _measure(self, data: np.ndarray | Cases, sample_weight: Any) -> Moments | None:
-        weights = read_weights(sample_weight, len(data))
+        weights = read_weights(sample_weight, len(data), allow_all_zero=True)
         total = None
         for X, some in case_tables(data, weights) if isinstance(data, Cases) else [(data, weights)]:
             moments = measure(X, some, self._n_squares(X.shape[1]), self.n_threads)

@@ -9,9 +9,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..fft import inner
-from ..lanes import full, load, store
-from ..threads import kernel
+from ..kernels import inner, kernel
+from ..simd.lanes import full, load, store
 from .integrals import (
     AGE,
     BEFORE,

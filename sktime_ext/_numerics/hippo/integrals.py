@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..fft import inner
-from ..lanes import VECTOR_BYTES, full, load, store
+from ..kernels import inner
+from ..simd.lanes import VECTOR_BYTES, full, load, store
 from .measures import MEASURES, legendre_to_chebyshev
 
 LEGS, LEGT, LAGT, CHEBT, FOUT = range(len(MEASURES))

@@ -8,9 +8,8 @@ integral of the weighted basis function.
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..fft import inner
-from ..lanes import load, store
-from ..threads import kernel
+from ..kernels import inner, kernel
+from ..simd.lanes import load, store
 from .integrals import (
     AGE,
     FOUT,

@@ -8,8 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import expm
 
-from ..fft import inner
-from ..threads import kernel
+from ..kernels import inner, kernel
 from .measures import IMPLICIT_SHARE, Settings, legendre_to_chebyshev, transition
 
 _MAX_GROWTH = 4.0  # the equations never enlarge a state, so a step that does is diverging

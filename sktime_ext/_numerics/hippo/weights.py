@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..filter_bank import FilterBank
+from ..stft.filter_bank import FilterBank
 from .measures import Settings
 from .projection import sample_weights
 from .steps import step_frames, unit_step

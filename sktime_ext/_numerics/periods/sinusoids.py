@@ -4,7 +4,8 @@ from math import factorial
 
 import numpy as np
 
-from .threads import kernel, map_blocks
+from ..kernels import kernel
+from ..threads import map_blocks
 
 # Taylor coefficients in x^2, highest first, of cos(x) and sin(x) / x: good to 1e-15 at pi / 2.
 _COS = tuple((-1) ** k / factorial(2 * k) for k in range(10, -1, -1))

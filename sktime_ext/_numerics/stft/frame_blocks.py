@@ -11,9 +11,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .lanes import MAX_LANES
+from ..kernels import kernel
+from ..simd.lanes import MAX_LANES
+from ..threads import map_blocks
 from .spectrogram import Framing, count_frames
-from .threads import kernel, map_blocks
 
 Series = np.ndarray | list[np.ndarray]  # 3D, or (n_channels, n_i) each
 

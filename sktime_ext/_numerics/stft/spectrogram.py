@@ -13,11 +13,11 @@ import scipy.fft
 from numba.extending import register_jitable
 from numpy.lib.stride_tricks import sliding_window_view
 
-from . import lanes
-from .fft import Plan, inner, make_plan, rfft
-from .lanes import MAX_LANES, VECTOR_BYTES, aligned_empty, full, load, store
+from ..kernels import inner, kernel
+from ..simd import lanes
+from ..simd.lanes import MAX_LANES, VECTOR_BYTES, aligned_empty, full, load, store
+from .fft import Plan, make_plan, rfft
 from .mel import Banded
-from .threads import kernel
 
 SCALES = ("log", "power", "magnitude", "complex")
 _LOG, _POWER, _MAGNITUDE, _COMPLEX = range(len(SCALES))

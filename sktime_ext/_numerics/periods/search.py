@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .periodogram import peaks, significance, top_frequency
+from .priors import DAY, YEAR, calendar_periods, first_of_each, harmonics, span_and_gap
 from .sinusoids import wave
-from .spectra import DAY, YEAR, calendar_periods, first_of_each, harmonics, span_and_gap
 
 _MAX_ROUNDS = 8
 _FEWEST_CYCLES = 1.5

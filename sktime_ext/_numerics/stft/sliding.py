@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .lanes import VECTOR_BYTES, aligned_empty, full, load, store, store_pairs
-from .threads import kernel, map_blocks
+from ..kernels import kernel
+from ..simd.lanes import VECTOR_BYTES, aligned_empty, full, load, store, store_pairs
+from ..threads import map_blocks
 
 GROUP = VECTOR_BYTES // 8  # bins that advance together
 _PIECE_VALUES = 2**21

@@ -5,22 +5,17 @@ thus already n/2 complex numbers x[2j] + i x[2j + 1], whose FFT `_untangle` turn
 A frame of odd length is given imaginary parts of 0.
 """
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-from .lanes import full, load, store
+from ..kernels import inner
+from ..simd.lanes import full, load, store
 
 # Past these, the work no longer fits the cache, or a butterfly's quadratic cost tells.
 _MAX_SIZE = 2**14
 _RADICES = (*range(3, 512, 2), 4, 2)
-
-# For functions that only kernels call: without wrappers and reference counts they compile faster.
-inner: Any = partial(
-    njit, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-)
 
 
 class Plan(NamedTuple):

@@ -4,9 +4,9 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..kernels import kernel
+from ..simd.lanes import VECTOR_BYTES, aligned_empty, load, store
 from .fft import Plan, make_plan, rfft
-from .lanes import VECTOR_BYTES, aligned_empty, load, store
-from .threads import kernel
 
 _LANES = VECTOR_BYTES // 8
 _MAX_LANE_FFT = 2**14

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .threads import count_threads, map_blocks
+from ..threads import count_threads, map_blocks
 
 _BLOCK_VALUES = 2**16
 _NARROW = 16  # below this width BLAS uses one thread, and numpy's loop along a row is too short

@@ -1,0 +1,1 @@
+"""Choosing periods, and encoding times by them."""

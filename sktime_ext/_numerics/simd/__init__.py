@@ -1,0 +1,1 @@
+"""SIMD vectors for numba kernels."""

@@ -1,0 +1,1 @@
+"""Short-time Fourier transforms, mel bands and the sliding DFT."""

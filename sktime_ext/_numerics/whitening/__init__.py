@@ -1,0 +1,1 @@
+"""Moments of rows, and the whitening maps that follow from them."""

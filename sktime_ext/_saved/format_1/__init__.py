@@ -1,0 +1,5 @@
+"""The upgrade from format 1 to format 2."""
+
+from . import conformer, events, featurizers, tables
+
+STEPS = conformer.STEPS | events.STEPS | featurizers.STEPS | tables.STEPS
