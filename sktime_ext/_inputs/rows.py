@@ -8,14 +8,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .series import Cases, _is_tensor, _list_items, as_array, as_at_fit
+from .arrays import as_array, is_tensor
+from .series import Cases, _list_items, as_at_fit
 
 _TABLE_VALUES = 2**19
 
 
 def holds_series(X: Any) -> bool:
     """Say whether `X` is a collection of series; a list of equally long vectors is a table."""
-    items = None if _is_tensor(X) or _is_plain(X) else _list_items(X)
+    items = None if is_tensor(X) or _is_plain(X) else _list_items(X)
     if items is None or len(items) == 0:
         return len(getattr(X, "shape", ())) > 2
     return np.ndim(items[0]) > 1 or (np.ndim(items[0]) == 1 and len(set(map(len, items))) > 1)
@@ -30,10 +31,10 @@ def read_rows(estimator: BaseEstimator | None, X: Any, *, reset: bool) -> np.nda
         return table
     rows = X
     if not _is_plain(X):
-        if _is_tensor(X) or np.ma.isMaskedArray(X):
+        if is_tensor(X) or np.ma.isMaskedArray(X):
             X = as_array(X)
         elif items := _list_items(X):
-            X = as_array([as_array(item) for item in items] if _is_tensor(items[0]) else items)
+            X = as_array([as_array(item) for item in items] if is_tensor(items[0]) else items)
         rows = as_array(check_array(X, ensure_all_finite=False, input_name="X"))
     if estimator is not None:
         check_columns(estimator, X, reset=reset)

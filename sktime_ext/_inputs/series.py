@@ -9,6 +9,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from .arrays import as_array, is_tensor, result_dtype
+
+_is_tensor = is_tensor
+
 LAYOUT = "(n_cases, n_channels, n_timepoints)"
 _SCAN_SAMPLES = 2**18
 
@@ -22,6 +26,7 @@ class Cases:
     dtype: np.dtype  # of the results: float32 or float64
     container: Literal["table", "array", "list"]  # 2D; 3D; list, object array or nested frame
     width: int  # the longest case, with its NaN padding
+    padded_lengths: np.ndarray | None = None  # (n_cases,), if any case had NaN padding
 
     def __len__(self) -> int:
         return len(self.data)
@@ -49,13 +54,15 @@ class Cases:
         return padded
 
 
-def read_series(estimator: BaseEstimator, X: Any, *, reset: bool, scan: bool = True) -> Cases:
+def read_series(
+    estimator: BaseEstimator, X: Any, *, reset: bool, scan: bool = True, allow_nan: bool = False
+) -> Cases:
     """Read `X`, and record (`reset`) or check the estimator's channel count and table width.
 
     With ``scan=False`` the values inside the cases are not looked at, and it is for the caller
     to use `check_values`.
     """
-    X = as_array(X) if _is_tensor(X) or np.ma.isMaskedArray(X) else X
+    X = as_array(X) if is_tensor(X) or np.ma.isMaskedArray(X) else X
     items = _list_items(X)
     if items is not None:
         cases = _from_list(items)
@@ -71,8 +78,13 @@ def read_series(estimator: BaseEstimator, X: Any, *, reset: bool, scan: bool = T
         _check_channels(estimator, cases)
     cases = _without_padding(cases)
     if scan:
-        check_values(cases)
+        check_values(cases, allow_nan=allow_nan)
     return cases
+
+
+def read_cases(X: Any, *, allow_nan: bool = False) -> Cases:
+    """Read `X` by itself, with nothing to record or to compare it with."""
+    return read_series(BaseEstimator(), X, reset=True, allow_nan=allow_nan)
 
 
 def check_values(cases: Cases, *, allow_nan: bool = False) -> None:
@@ -87,35 +99,6 @@ def check_values(cases: Cases, *, allow_nan: bool = False) -> None:
                 f"Case {first + case} contains {fault} at channel {channel}, time point "
                 f"{start + time}.{advice}"
             )
-
-
-def as_array(values: Any, what: str = "X") -> np.ndarray:
-    """Return real numbers as an array, with no copy where numpy can read them in place."""
-    if _is_tensor(values):
-        values = values.detach().cpu()
-        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
-        values = values.numpy()
-    if np.ma.isMaskedArray(values):
-        values = np.ma.filled(values.astype(result_dtype(values.dtype)), np.nan)
-    try:
-        array = np.asarray(values)
-        array = array.astype(np.float64) if array.dtype == object else array
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{what} is not a rectangular array of numbers: {error}") from error
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {what} has type {array.dtype}.")
-    if array.dtype.kind not in "fiub":
-        raise ValueError(f"{what} must hold numbers; got type {array.dtype}.")
-    return array
-
-
-def result_dtype(dtype: np.dtype) -> np.dtype:
-    """Return float32 for floats that fit it, and float64 for all else."""
-    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
-
-
-def _is_tensor(values: Any) -> bool:
-    return hasattr(type(values), "detach")
 
 
 def _is_frame(values: Any) -> bool:
@@ -241,7 +224,7 @@ def _without_padding(cases: Cases) -> Cases:
     padded = np.flatnonzero(np.isnan(last))
     if len(padded) == 0:
         return cases
-    lengths = cases.lengths.copy()
+    cases, lengths = replace(cases, padded_lengths=cases.lengths), cases.lengths.copy()
     for index in padded:
         present = ~np.isnan(data[index]).all(axis=0)
         if not present.any():

@@ -1,25 +1,138 @@
 """The `y` of the series estimators."""
 
+from numbers import Number
 from typing import Any
 
+import narwhals as nw
 import numpy as np
-from sklearn.utils import check_array, column_or_1d
+from scipy.sparse import issparse
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from .arrays import is_tensor
+from .series import Cases
+from .weights import read_weights
 
-def read_classes(y: Any, owner: str) -> np.ndarray:
-    """Return one class label per case, for the estimator named `owner`."""
-    labels = column_or_1d(_read(y, owner, dtype=None), warn=True)
-    check_classification_targets(labels)
+
+def read_classes(y: Any, owner: str, *, allow_indicator: bool = False) -> np.ndarray:
+    """Return one class label per case, of the user's own type, for the estimator named `owner`.
+
+    With `allow_indicator`, a `y` of several columns of 0 and 1 is returned as 2D booleans.
+    """
+    labels = _as_labels(_required(y, owner))
+    if allow_indicator and labels.ndim == 2 and labels.shape[1] > 1:
+        return _as_indicator(labels)
+    labels = _checked_labels(column_or_1d(labels, warn=True), "y", "case")
+    if labels.dtype.kind in "fc":
+        check_classification_targets(labels)  # refuses a regression target
     return labels
+
+
+def read_point_labels(y: Any, cases: Cases) -> list[np.ndarray]:
+    """Return one label per time point of each case. Labels of NaN padding are cut off."""
+    rows = list(_as_labels(y) if hasattr(y, "shape") else y)
+    if len(rows) != len(cases):
+        raise ValueError(
+            f"X has {len(cases)} recordings, but y has {len(rows)} items. Pass one array of labels "
+            "for each recording; for a single recording, [recording] and [labels]."
+        )
+    padded_lengths = cases.lengths if cases.padded_lengths is None else cases.padded_lengths
+    result = []
+    for index, (row, length) in enumerate(zip(rows, cases.lengths, strict=True)):
+        labels = _as_labels(row)
+        labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+        if labels.shape not in ((length,), (padded_lengths[index],)):
+            raise ValueError(
+                f"Case {index} has {padded_lengths[index]} time points, but its labels in y have "
+                f"shape {labels.shape}. Each time point needs one label."
+            )
+        labels = _checked_labels(labels[:length], f"Case {index} of y", "time point")
+        if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+            raise ValueError(f"Case {index} of y holds continuous values, not class labels.")
+        result.append(labels)
+    return result
 
 
 def read_numbers(y: Any, owner: str) -> np.ndarray:
     """Return finite float64 targets, 1D or 2D, for the estimator named `owner`."""
-    return _read(y, owner, dtype=np.float64)
+    y = y.detach().cpu().double().numpy() if is_tensor(y) else _required(y, owner)
+    return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
 
 
-def _read(y: Any, owner: str, dtype: type | None) -> np.ndarray:
+def accuracy(y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
+    """Return the share of cases whose labels are all predicted correctly.
+
+    scikit-learn's ``accuracy_score`` refuses labels such as the intervals of ``pandas.cut``.
+    """
+    labels = read_classes(y, "score", allow_indicator=predicted.ndim == 2)
+    check_consistent_length(labels, predicted)
+    if labels.shape != predicted.shape:
+        raise ValueError(f"y has shape {labels.shape}; the predictions have {predicted.shape}.")
+    if isinstance(labels.flat[0], str) != isinstance(predicted.flat[0], str):
+        raise ValueError(
+            f"y has labels such as {labels.flat[0]!r}, but the classes are such as "
+            f"{predicted.flat[0]!r}. Use text for both, or for neither."
+        )
+    correct = (labels == predicted).reshape(len(labels), -1).all(axis=1)
+    return float(np.average(correct, weights=read_weights(sample_weight, len(labels))))
+
+
+def _required(y: Any, owner: str) -> Any:
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+    return y
+
+
+def _as_labels(y: Any) -> np.ndarray:
+    """Return any container as an array. scikit-learn would turn nullable integers into floats."""
+    if is_tensor(y):
+        return y.detach().cpu().numpy()
+    if issparse(y):
+        return y.toarray()
+    if nw.dependencies.is_into_dataframe(y):
+        return nw.from_native(y, eager_only=True).to_numpy()
+    labels = np.asarray(y)
+    is_text_list = isinstance(y, list | tuple) and labels.dtype.kind == "U"
+    if is_text_list and not all(isinstance(item, str) for item in np.array(y, object).flat):
+        return np.array(y, object)  # numpy has made text of a number or of NaN
+    return labels
+
+
+def _checked_labels(labels: np.ndarray, what: str, unit: str) -> np.ndarray:
+    """Refuse missing and mixed labels, and give numbers held as objects a numeric type."""
+    if labels.dtype.kind in "iubU":
+        return labels
+    import pandas as pd
+
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"{what} contains NaN: the label of {unit} {missing.argmax()} is missing.")
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        raise ValueError(f"{what} contains infinity, at {unit} {np.isinf(labels).argmax()}.")
+    if labels.dtype != object:
+        return labels
+    types = set(map(type, labels))
+    if all(issubclass(each, Number | np.bool_) for each in types):
+        return np.array(labels.tolist())
+    if any(issubclass(each, list | tuple | set | dict | np.ndarray) for each in types):
+        raise ValueError(
+            f"{what} must have one label per {unit}, not a collection. For several labels per "
+            "case, pass the output of sklearn.preprocessing.MultiLabelBinarizer."
+        )
+    if len(types) > 1 and not all(issubclass(each, str) for each in types):
+        names = " and ".join(sorted(each.__name__ for each in types))
+        raise ValueError(f"{what} mixes labels of types {names}. Convert them to one type.")
+    return labels
+
+
+def _as_indicator(labels: np.ndarray) -> np.ndarray:
+    columns = [
+        _checked_labels(column, f"Column {index} of y", "case")
+        for index, column in enumerate(labels.T)
+    ]
+    for index, column in enumerate(columns):
+        if (other := (column != 0) & (column != 1)).any():
+            raise ValueError(
+                f"A y of several columns must hold only 0 and 1, but case {other.argmax()} has "
+                f"{column.tolist()[other.argmax()]!r} in column {index}."
+            )
+    return np.column_stack(columns).astype(bool)

@@ -39,6 +39,24 @@ def check_input_features(transformer: Estimator, input_features: Any) -> None:
         )
 
 
+def channel_names(transformer: Estimator, input_features: Any) -> list[str]:
+    """Return the names of the input channels: the user's, or else ch0, ch1 and so on."""
+    check_input_features(transformer, input_features)
+    n_channels = transformer.n_channels_in_
+    names = getattr(transformer, "channel_names_in_", None)
+    # The input features of a 2D table are its time points, not its channels.
+    if input_features is not None and not hasattr(transformer, "n_features_in_"):
+        if len(input_features) != n_channels:
+            raise ValueError(
+                f"input_features should have length equal to number of channels ({n_channels}), "
+                f"got {len(input_features)}"
+            )
+        if names is not None and set(map(str, input_features)) != set(names):
+            raise ValueError("input_features is not equal to channel_names_in_")
+        names = input_features if names is None else names
+    return [f"ch{c}" for c in range(n_channels)] if names is None else list(map(str, names))
+
+
 class SeriesFeaturizer(TransformerMixin, Estimator):
     """A transformer of whole series, into a table or into sequences."""
 

@@ -1,0 +1,41 @@
+"""Numbers in any array type, as a numpy array."""
+
+from typing import Any
+
+import numpy as np
+
+
+def as_array(values: Any, what: str = "X") -> np.ndarray:
+    """Return real numbers as an array, with no copy where numpy can read them in place.
+
+    Masked and null values become NaN. Errors call the values `what`.
+    """
+    if is_tensor(values):
+        values = values.detach().cpu()
+        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
+        values = values.numpy()
+    if np.ma.isMaskedArray(values):
+        values = np.ma.filled(values.astype(result_dtype(values.dtype)), np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            import pandas as pd
+
+            array = np.where(pd.isna(array), np.nan, array).astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{what} is not a rectangular array of numbers: {error}") from error
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {what} has type {array.dtype}.")
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"{what} must hold numbers; got type {array.dtype}.")
+    return array
+
+
+def result_dtype(dtype: np.dtype) -> np.dtype:
+    """Return float32 for floats that fit it, and float64 for all else."""
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def is_tensor(values: Any) -> bool:
+    """Say whether `values` is a torch tensor, without importing torch."""
+    return hasattr(type(values), "detach")
