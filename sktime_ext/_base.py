@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_scalar
+from sklearn.utils import check_random_state, check_scalar
 
 from ._saved import Versioned
 
@@ -34,6 +34,18 @@ class Estimator(Versioned, BaseEstimator):
         except BaseException:
             self.__dict__ = before
             raise
+
+
+def read_random_state(random_state: Any) -> np.random.RandomState:
+    """Return scikit-learn's generator for `random_state`, also for sktime's 256-bit seeds."""
+    if isinstance(random_state, Integral) and int(random_state) >= 2**32:
+        return np.random.RandomState(np.random.MT19937(int(random_state)))
+    return check_random_state(random_state)
+
+
+def draw_seed(random_state: Any) -> int:
+    """Return one seed from a ``random_state`` parameter."""
+    return int(read_random_state(random_state).randint(2**31))
 
 
 def check_choice(value: Any, name: str, choices: Collection[Any]) -> None:

@@ -28,8 +28,8 @@ def upgrade(cls: type, state: dict[str, Any]) -> dict[str, Any]:
     state = dict(state)
     version = state.pop("_format_version", 1)  # format 1 did not stamp event sequences
     check_format(version, cls.__name__)
-    # A user's subclass is upgraded as the class that it extends.
-    names = [base.__name__ for base in cls.__mro__ if base.__module__.startswith("sktime_ext.")]
+    # Base classes go first. A user's subclass is upgraded as the class that it extends.
+    names = [c.__name__ for c in reversed(cls.__mro__) if c.__module__.startswith("sktime_ext.")]
     for older in range(version, FORMAT_VERSION):
         for name in names:
             if step := _UPGRADES[older].get(name):

@@ -14,14 +14,15 @@ from .._base import check_choice, check_count
 from .._inputs.graphs import read_graph
 from .._inputs.labels import encode_labels, join_labels
 from .._inputs.timestamps import DAY, WEEK, read_period, read_times
+from .._training.batches import Items
+from .._training.estimator import NeuralEstimator
 from ..events import EventSequence, as_sequences, is_table
 from ..nn.hawkes import START, TransformerHawkes, VertexGraph
 from ..nn.hawkes_heads import MixtureHead, SoftplusHead
 from ..nn.time_encoding import TIME_ENCODINGS
 from ._hawkes_data import Log, Steps, find_resolution
 from ._hawkes_forecaster import Forecaster
-from ._hawkes_windows import TrainingWindows, Windows
-from ._neural import NeuralEstimator
+from ._hawkes_windows import HawkesTask, TrainingWindows, Windows
 
 MAX_TYPES = 4096
 MAX_VERTICES = 2048
@@ -166,9 +167,11 @@ class BaseHawkes(RegressorMixin, NeuralEstimator):
             n_events = np.clip(len(rows) / 32, *_EVENTS_A_BATCH)
             batch_size = max(1, round(n_events * n_windows / len(rows)))
         n_steps = min(_AUTO_EPOCHS * -(-n_windows // batch_size), _MOST_AUTO_STEPS)
-        data = TrainingWindows(windows, penalties)
+        task, items = HawkesTask(**penalties), Items(TrainingWindows(windows))
         # A long mean over steps that stay large overfits less than a descent to the optimum.
-        self._train(data, auto_steps=n_steps, averaging=0.3, last_lr=0.5, batch_size=batch_size)
+        self._train(
+            task, items, auto_steps=n_steps, averaging=0.3, last_lr=0.5, batch_size=batch_size
+        )
 
     def _read_sequences(self, X: Any, *, reset: bool) -> list[EventSequence]:
         sequences = as_sequences(X)

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._training.batches import budget_batches
+from .._training.devices import to_tensors
 from ..nn.next_event import NextEvent
-from ._batches import budget_batches, to_tensors
 from ._hawkes_data import Steps
 from ._hawkes_windows import Windows
 

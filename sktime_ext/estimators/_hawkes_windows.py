@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from .._training.task import Batch, Task
 from ._hawkes_data import Steps, window_start
 
 _LONGEST_LAG = 1e3  # in mean gaps; a longer one would cost the later lags their precision
@@ -81,19 +84,48 @@ class TrainingWindows:
     """
 
     windows: Windows
-    penalties: dict[str, float]
 
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.ones_like(self.windows.lengths)
+    def __len__(self) -> int:
+        return len(self.windows.lengths)
 
-    def batch(self, indices: np.ndarray) -> dict[str, Any]:
-        """Return the arguments of the network's loss."""
+    def batch(self, indices: np.ndarray) -> Batch:
+        """Return these windows' events, and what followed each."""
         windows = self.windows
-        history = windows.history(indices, np.float32)
-        targets = windows.targets(windows.rows[windows.members(indices)], np.float32)
-        usual_terms = len(indices) * len(windows.rows) / len(windows.lengths)
-        return history | targets | self.penalties | {"usual_terms": usual_terms}
+        rows = windows.rows[windows.members(indices)]
+        usual_terms = len(indices) * len(windows.rows) / len(self)
+        targets = windows.targets(rows, np.float32) | {"usual_terms": usual_terms}
+        return Batch(windows.history(indices, np.float32), targets, len(rows))
+
+
+class HawkesTask(Task):
+    """The negative log-likelihood per term, with the priors. Scorers see the observed waits."""
+
+    scores_by_loss = True
+
+    def __init__(self, weight_penalty: float, graph_penalty: float) -> None:
+        super().__init__()
+        self.weight_penalty, self.graph_penalty = weight_penalty, graph_penalty
+
+    def forward(self, outputs: Any, targets: dict[str, Any], module: Any) -> Tensor:
+        _, next_event = outputs
+        targets = dict(targets)
+        usual_terms = targets.pop("usual_terms")
+        terms = module.log_likelihood(next_event, **targets)
+        if not self.training:
+            return -terms.mean()
+        weights = torch.cat([p.flatten() for p in module.parameters() if p.ndim > 1])
+        loss = -terms.sum() / usual_terms + self.weight_penalty * weights.square().sum()
+        if module.graph is not None and module.graph.has_edges:
+            loss = loss + self.graph_penalty * module.graph.penalty()
+        return loss
+
+    def truth(self, targets: dict[str, Any]) -> Tensor:
+        return (targets["wait"] + targets["width"] / 2)[targets["observed"]]
+
+    def predict(self, outputs: Any, targets: dict[str, Any]) -> Tensor:
+        _, next_event = outputs
+        silence = targets.get("silence", torch.zeros_like(targets["wait"]))
+        return next_event.mean(silence)[targets["observed"]]
 
 
 def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:

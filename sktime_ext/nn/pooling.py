@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from .packing import Packing
+from .packing import Lengths
 
 POOLINGS = ("attentive", "mean", "max", "mean-max")
 
@@ -40,7 +40,7 @@ class SequencePooling(nn.Module):
 
     def forward(self, x: Tensor, lengths: Sequence[int] | Tensor | None = None) -> Tensor:
         """Map ``(n_cases, n_frames, d_model)`` to ``(n_cases, n_features)``."""
-        valid = Packing(x, lengths).valid
+        valid = Lengths.of(x, lengths).mask(x.shape[1])
         barrier = torch.zeros_like(x[..., :1]) if valid is None else valid[..., None].to(x).log()
         if self.kind == "attentive":
             weights = (self.score(x) + barrier).softmax(1)

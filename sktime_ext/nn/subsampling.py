@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from math import isqrt
 
-import numpy as np
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ._convolution import FrameBatchNorm, convolve
 from .dropout import Dropout
-from .packing import Packing
+from .packing import Lengths, Packing
 
 MAX_POOLING = 16
 
@@ -48,13 +47,14 @@ class ConvSubsampling(nn.Module):
 
     def forward(
         self, x: Tensor, lengths: Sequence[int] | Tensor | None = None
-    ) -> tuple[Tensor, list[int]]:
+    ) -> tuple[Tensor, Lengths]:
         """Map ``(n_cases, n_timepoints, n_channels)`` to frames, and give their numbers."""
-        packing = Packing(x, lengths)
-        x, counts = packing.unpack(packing.pack(x)), packing.lengths
+        counts = Lengths.of(x, lengths)
+        if (valid := counts.mask(x.shape[1])) is not None:
+            x = x.where(valid[..., None], 0)
         for stage in self.stages:
             x, counts = stage(x, counts)
-        return self.out(x), counts.tolist()
+        return self.out(x), counts
 
 
 class _Stage(nn.Module):
@@ -64,14 +64,14 @@ class _Stage(nn.Module):
         self.norm = FrameBatchNorm(n_out)
         self.pooling = pooling
 
-    def forward(self, x: Tensor, lengths: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    def forward(self, x: Tensor, lengths: Lengths) -> tuple[Tensor, Lengths]:
         x = convolve(self.conv, x)
-        packing = Packing(x, -(-lengths // self.conv.stride[0]))
+        packing = Packing(x, lengths.divide(self.conv.stride[0]))
         x = packing.unpack(self.norm(packing.pack(x)).relu_())
         if self.pooling > 1:  # zero padding never wins a maximum of rectified values
             x = F.max_pool2d(x[:, None].permute(0, 3, 1, 2), (1, self.pooling), ceil_mode=True)
             x = x.permute(0, 2, 3, 1).squeeze(1)
-        return x, -(-packing.lengths // self.pooling)
+        return x, packing.lengths.divide(self.pooling)
 
 
 def _largest_divisor(n: int, at_most: int) -> int:

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from skorch.callbacks import Callback
 
 from sktime_ext import ConformerClassifier, ConformerRegressor, STFTFeaturizer
 
@@ -47,8 +48,13 @@ def test_augmentation_does_not_erase_the_label(kind):
 )
 @pytest.mark.parametrize("estimator", [ConformerClassifier, ConformerRegressor])
 def test_a_telling_statistic_limits_the_augmentation(estimator, kind, is_limited):
-    model = estimator(**SMALL | {"max_epochs": 1}).fit(*tones(kind, 40, 0))
-    assert (model.module_.augmentation.limit < 0.3) == is_limited
+    class Limit(Callback):
+        def on_train_begin(self, net, **kwargs):
+            self.value = net.criterion_.augmentation.limit
+
+    limit = Limit()
+    estimator(**SMALL | {"max_epochs": 1}, callbacks=[limit]).fit(*tones(kind, 40, 0))
+    assert (limit.value < 0.3) == is_limited
 
 
 @pytest.mark.parametrize(

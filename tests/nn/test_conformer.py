@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from sktime_ext.estimators._runtime import build_seeded
+from sktime_ext._training.devices import build_seeded
 from sktime_ext.nn import (
     Augmentation,
     ConformerEncoder,

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..nn.augmentation import Augmentation
-from ._series_data import SeriesData, neighbour_gaps
+from ...nn.augmentation import Augmentation
+from .data import SeriesData, neighbour_gaps
 
 _MAX_CASES = 256
 _MAX_TARGETS = 16
@@ -28,7 +28,10 @@ def strongest_safe(augmentation: Augmentation, data: SeriesData, y: np.ndarray) 
     trial.generator = torch.Generator().manual_seed(0)
     before, after = [], []
     for group in np.array_split(chosen, -(-len(chosen) // 16)):
-        x, lengths = torch.from_numpy(data.batch(group)["x"]), torch.from_numpy(data.lengths[group])
+        x, lengths = (
+            torch.from_numpy(data.batch(group).inputs["x"]),
+            torch.from_numpy(data.lengths[group]),
+        )
         before.append(_statistics(x, lengths))
         after.append(_statistics(trial(x, lengths.to(x)), lengths))
     clean, limit = np.concatenate(before), _MOST_FOR_BANDS if augmentation.ordered else 1.0

@@ -1,4 +1,4 @@
-"""Conformer estimators for whole series."""
+"""A class for each whole series."""
 
 from os import PathLike
 from typing import Any, Self
@@ -6,12 +6,11 @@ from typing import Any, Self
 import numpy as np
 import torch
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.base import ClassifierMixin
 
-from .._inputs.targets import read_classes, read_numbers
-from .._inputs.weights import weigh_classes
-from ._conformer_base import BaseConformer
+from ..._inputs.targets import read_classes
+from ..._inputs.weights import weigh_classes
+from .base import BaseConformer
 
 
 class ConformerClassifier(ClassifierMixin, BaseConformer):
@@ -209,144 +208,3 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
-
-
-class ConformerRegressor(RegressorMixin, BaseConformer):
-    """Predict one or many numbers from each whole series, with a Conformer.
-
-    It is the network of :class:`ConformerClassifier`, trained on the squared error of targets
-    that are standardised inside.
-
-    Parameters
-    ----------
-    d_model : int, default=64
-        The width of a frame.
-    n_layers : int, default=2
-        The number of Conformer blocks.
-    n_heads : int, default=4
-        Attention heads in a block; it must divide `d_model`.
-    kernel_size : int, default=7
-        The odd length of the depthwise filters, in frames.
-    subsampling : int or "auto", default="auto"
-        Time points a frame. "auto" leaves a typical training case a few dozen frames.
-    pooling : {"attentive", "mean", "max", "mean-max"}, default="mean-max"
-        How the frames become one vector. "attentive" is a weighted mean and deviation.
-    dropout : float, default=0.0
-        The share of each branch's outputs dropped in training.
-    augment : bool or "auto", default="auto"
-        Random warps of time, gains and offsets in training. "auto" keeps them too weak to
-        erase the target; True holds them at full strength.
-    max_epochs : int or "auto", default="auto"
-        Passes over the data. "auto" takes a budget of steps, but at least five passes.
-    batch_size : int or "auto", default="auto"
-        Cases in a step. "auto" takes more where they are many, and fewer where they are long.
-    lr : float, default=0.005
-        The peak learning rate of the one-cycle schedule.
-    weight_decay : float, default=0.4
-        AdamW's decay of the weight matrices.
-    early_stopping : bool or "auto", default="auto"
-        Whether to hold cases out, and keep the epoch with the least loss on them. "auto" does
-        so, because a network can learn noisy targets by heart.
-    validation_fraction : float, default=0.15
-        The share of cases to hold out.
-    callbacks : list, optional
-        skorch callbacks.
-    warm_start : bool, default=False
-        Whether `fit` goes on from the present weights and scales. New shapes of y get a new
-        last layer.
-    checkpoint : str or path, optional
-        A folder to save the training to, and to resume it from.
-    device : str or torch.device, default="auto"
-        "auto" takes CUDA, then MPS, then the CPU.
-    precision : {"auto", "float32", "bf16"}, default="auto"
-        "auto" trains in bfloat16 on GPUs that have it. Predictions never use it.
-    random_state : int or RandomState, optional
-        Seeds the weights, the batches, the dropout and the augmentation.
-    verbose : bool or "auto", default="auto"
-        Whether to show a progress bar. "auto" does on a terminal and in a notebook.
-
-    Attributes
-    ----------
-    target_mean_, target_scale_ : ndarray of shape () or (n_targets,)
-        The training targets' means and standard deviations.
-    subsampling_ : int
-        Time points a frame.
-    module_ : torch.nn.Module
-        The network.
-    history_ : list of dict
-        Each epoch's losses, learning rate and duration.
-    n_channels_in_ : int
-        The number of channels.
-    n_features_in_ : int
-        The width of `X`, if it was 2D.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from sktime_ext import ConformerRegressor
-    >>> slopes = np.linspace(-1, 1, 32)
-    >>> X = np.outer(slopes, np.linspace(-1, 1, 20))
-    >>> ConformerRegressor(max_epochs=25, random_state=0).fit(X, slopes).score(X, slopes) > 0.9
-    True
-    """
-
-    target_mean_: np.ndarray
-    target_scale_: np.ndarray
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train the network.
-
-        Parameters
-        ----------
-        X : array, DataFrame or list
-            ``(n_cases, n_channels, n_timepoints)``, ``(n_cases, n_timepoints)``, or a list of
-            cases of any lengths.
-        y : array-like of shape (n_cases,) or (n_cases, n_targets)
-            Targets, in any units.
-        sample_weight : array-like of shape (n_cases,), optional
-            Weights of the cases in the loss. A weight of 0 leaves the case out.
-
-        Returns
-        -------
-        self
-            The fitted regressor.
-        """
-        with self._fitting(resume=self._warm):
-            y = read_numbers(y, type(self).__name__)
-            cases, y, weight = self._read_training(X, y, sample_weight)
-            new_head = not (self._warm and self.target_mean_.shape == y.shape[1:])
-            if new_head:
-                self.target_mean_ = np.asarray(y.mean(axis=0))
-            if new_head or not self.target_scale_.all():
-                self.target_scale_ = np.asarray((y - y[0]).std(axis=0))
-            y = (y - self.target_mean_) / np.where(self.target_scale_ > 0, self.target_scale_, 1)
-            y = y.reshape(len(y), -1).astype(np.float32)
-            self._fit(cases, y, weight, y.shape[1], new_head)
-        return self
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the predicted targets, in the units that `fit` saw.
-
-        Parameters
-        ----------
-        X : array, DataFrame or list
-            Series, in any of the containers that `fit` takes.
-
-        Returns
-        -------
-        ndarray of shape (n_cases,) or (n_cases, n_targets)
-            In float64, shaped as `y` was.
-        """
-        cases = self._read_fitted(X)
-        outputs = self._apply("forward", cases, double=cases.dtype == np.float64)
-        outputs = outputs.astype(np.float64).reshape(-1, *self.target_mean_.shape)
-        return outputs * self.target_scale_ + self.target_mean_
-
-    @property
-    def _stops_early(self) -> bool:
-        return bool(self.early_stopping)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags

@@ -10,16 +10,18 @@ import torch
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import check_choice, check_count
-from .._inputs.series import Cases, read_series
-from .._inputs.weights import read_weights
-from ..nn.pooling import POOLINGS
-from ._augmentation_limit import strongest_safe
-from ._batches import budget_batches, to_tensors
-from ._neural import NeuralEstimator
-from ._runtime import build_seeded
-from ._series_data import SeriesData, auto_subsampling, measure_scaling, survey, target_bins
-from ._series_network import SeriesNetwork
+from ..._base import check_choice, check_count
+from ..._inputs.series import Cases, read_series
+from ..._inputs.weights import read_weights
+from ..._training.batches import Items, budget_batches
+from ..._training.devices import build_seeded, predicting, to_tensors
+from ..._training.estimator import NeuralEstimator
+from ...nn.augmentation import Augmentation
+from ...nn.pooling import POOLINGS
+from .data import N_LEVELS, SeriesData, auto_subsampling, measure_scaling, survey, target_bins
+from .network import SeriesNetwork
+from .survey import strongest_safe
+from .tasks import Classification, Regression
 
 MAX_FRAMES = 4096
 _AUTO_STEPS = 3000
@@ -111,8 +113,8 @@ class BaseConformer(NeuralEstimator):
         module, weights = deepcopy(module), []
         for block in module.encoder.blocks:
             block.attention.softmax.register_forward_hook(lambda *call: weights.append(call[2]))
-        with torch.inference_mode():
-            module(**to_tensors(data.batch(np.arange(1)), device))
+        with predicting(device):
+            module(**to_tensors(data.batch(np.arange(1)).inputs, device))
         return torch.stack(weights)[:, :, 0].cpu().numpy()
 
     def _read_training(
@@ -149,17 +151,21 @@ class BaseConformer(NeuralEstimator):
             self._scaling_ = measure_scaling(cases)
         self._check_frames(cases)
         weight = (weight / weight.mean()).astype(np.float32)
-        data = SeriesData(cases, self._scaling_, y, weight, self.augment)
+        data = SeriesData(cases, self._scaling_, y, weight)
         seen = survey(data, y)
         shape |= {"n_channels": cases.n_channels, "n_outputs": n_outputs}
-        self._network_ = shape | {"subsampling": self.subsampling_, "ordered": seen["ordered"]}
+        self._network_ = shape | {"subsampling": self.subsampling_}
+        augmentation = Augmentation(cases.n_channels, N_LEVELS, seen["ordered"])
+        augmentation.levels.copy_(torch.from_numpy(seen["levels"]))
+        if self.augment == "auto":
+            augmentation.limit = strongest_safe(augmentation, data, y)
+            augmentation.strength.clamp_(max=augmentation.limit)
+        else:
+            augmentation.strength.fill_(1)
+        distortion = augmentation if self.augment else None, self.augment == "auto"
+        task = Classification(*distortion, n_outputs) if y.ndim == 1 else Regression(*distortion)
 
         def prepare(module: Any) -> None:
-            module.augmentation.levels.copy_(torch.from_numpy(seen["levels"]))
-            module.augmentation.ordered = seen["ordered"]
-            if self.augment == "auto":
-                module.augmentation.limit = strongest_safe(module.augmentation, data, y)
-                module.augmentation.strength.clamp_(max=module.augmentation.limit)
             if not hasattr(self, "module_"):
                 module.step_scale.copy_(torch.from_numpy(seen["step_scale"]))
             elif new_head:
@@ -167,10 +173,10 @@ class BaseConformer(NeuralEstimator):
 
         batch_size, n_steps = self._budget(cases)
         self._train(
-            data,
+            task,
+            Items(data, y if y.ndim == 1 else target_bins(y, cases.lengths), cases.lengths),
             auto_steps=n_steps,
             averaging=0.1,
-            strata=y if y.ndim == 1 else target_bins(y, cases.lengths),
             batch_size=batch_size,
             prepare=prepare,
         )
@@ -222,8 +228,8 @@ class BaseConformer(NeuralEstimator):
         frames = -(-cases.lengths // self.subsampling_)
         cost = frames * (1 + frames // 256) + cases.lengths * cases.n_channels // 512
         groups = list(budget_batches(cost, 2**11 if device.type == "cpu" else 2**16))
-        with torch.inference_mode(), torch.autocast(device.type, enabled=False):
-            results = torch.cat([run(**to_tensors(data.batch(g), device)) for g in groups])
+        with predicting(device):
+            results = torch.cat([run(**to_tensors(data.batch(g).inputs, device)) for g in groups])
         return results.cpu().numpy()[np.argsort(np.concatenate(groups))]
 
     def __sklearn_tags__(self) -> Tags:

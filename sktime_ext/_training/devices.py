@@ -1,8 +1,10 @@
 """Devices, precision and seeding, with no change to torch's process-wide state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
@@ -16,7 +18,8 @@ def choose_device(name: str | torch.device, *, fall_back: bool = False) -> torch
     """Resolve the ``device`` parameter. With `fall_back`, one that is absent gives the CPU."""
     counts = {"cuda": torch.cuda.device_count, "mps": torch.mps.device_count}
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if counts["mps"]() else "cpu"
+        # Never MPS: it lacks some of our kernels, and compiles a graph for each batch shape.
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError) as error:
@@ -33,6 +36,34 @@ def trains_in_bfloat16(precision: str, device: torch.device) -> bool:
     if precision == "auto":
         return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
     return precision == "bf16"
+
+
+def to_tensors(values: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
+    """Upload the arrays among `values` without waiting for the device; the rest pass through."""
+    return {name: _upload(value, device) for name, value in values.items()}
+
+
+def _upload(value: Any, device: torch.device) -> Any:
+    value = torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+    return value.to(device, non_blocking=device.type == "cuda") if hasattr(value, "to") else value
+
+
+@contextmanager
+def predicting(device: torch.device) -> Iterator[None]:
+    """Run without gradients and in the module's own precision, whatever the caller has on."""
+    with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+        yield
+
+
+@contextmanager
+def learning(device: torch.device) -> Iterator[None]:
+    """Run with gradients and without autocast, whatever the caller has on."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+    ):
+        yield
 
 
 def build_seeded(build: Callable[[], nn.Module], seed: int) -> nn.Module:

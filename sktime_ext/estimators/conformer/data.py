@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.series import Cases
-from ..nn.subsampling import MAX_POOLING
+from ..._inputs.series import Cases
+from ..._training.task import Batch
+from ...nn.packing import Lengths
+from ...nn.subsampling import MAX_POOLING
 
 _MAX_SURVEYED = 2048
 _MAX_AUTO_FRAMES = 1024
@@ -22,14 +24,16 @@ class SeriesData:
     scaling: dict[str, np.ndarray]
     y: np.ndarray | None = None
     weight: np.ndarray | None = None
-    augment: bool | str = False
     dtype: type = np.float32
 
     @property
     def lengths(self) -> np.ndarray:
         return self.cases.lengths
 
-    def batch(self, indices: np.ndarray) -> dict[str, Any]:
+    def __len__(self) -> int:
+        return len(self.cases)
+
+    def batch(self, indices: np.ndarray) -> Batch:
         lengths = self.lengths[indices]
         mean, scale = self.scaling["mean"], self.scaling["scale"]
         # Standardised in float64, so that a large offset costs the signal no digits.
@@ -42,12 +46,12 @@ class SeriesData:
         duration = np.log(lengths).clip(shortest, longest) - (shortest + longest) / 2
         batch = {
             "x": x.clip(-1e6, 1e6).astype(self.dtype),
-            "lengths": lengths.tolist(),
+            "lengths": Lengths(lengths.tolist()),
             "duration": (4 * duration / max(longest - shortest, 0.2)).astype(self.dtype),
         }
-        if self.y is not None and self.weight is not None:
-            batch |= {"y": self.y[indices], "weight": self.weight[indices], "augment": self.augment}
-        return batch
+        if self.y is None or self.weight is None:
+            return Batch(batch, {}, len(indices))
+        return Batch(batch, {"y": self.y[indices], "weight": self.weight[indices]}, len(indices))
 
 
 def measure_scaling(cases: Cases) -> dict[str, np.ndarray]:
@@ -71,7 +75,7 @@ def survey(data: SeriesData, y: np.ndarray) -> dict[str, Any]:
     chosen = rng.permutation(len(y))[:_MAX_SURVEYED]
     means, steps, neighbours = [], 0.0, 0.0
     for index in chosen:
-        x = data.batch(np.array([index]))["x"][0]
+        x = data.batch(np.array([index])).inputs["x"][0]
         means.append(x.mean(0))
         steps += np.square(np.diff(x, axis=0)).sum(0)
         neighbours += (x[:, 1:] * x[:, :-1]).sum(0)

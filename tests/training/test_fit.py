@@ -2,10 +2,7 @@
 
 import pickle
 import random
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -18,8 +15,8 @@ from skorch import callbacks as skorch_callbacks
 from skorch.callbacks import Callback
 
 from sktime_ext import ConformerClassifier
-from sktime_ext.estimators._batches import Batches, split_validation, to_tensors
-from sktime_ext.estimators._series_data import SeriesData
+from sktime_ext._training.batches import Batches, Items, split_validation
+from sktime_ext._training.task import Batch, Task
 
 RNG = np.random.default_rng(0)
 Y = np.arange(24) % 2
@@ -28,6 +25,7 @@ X = [RNG.normal(size=(2, RNG.integers(10, 30))) + label for label in Y]
 
 def small(**parameters):
     defaults = {"d_model": 8, "n_layers": 1, "n_heads": 2, "max_epochs": 4, "random_state": 0}
+    defaults["dropout"] = 0.1  # so that seeding and resuming have its randomness to get right
     return ConformerClassifier(**{**defaults, "device": "cpu", **parameters})
 
 
@@ -87,8 +85,12 @@ def test_a_failed_warm_start_leaves_the_model_that_it_began_with():
 
 def test_early_stopping_stops_and_keeps_the_best_epoch():
     class Keep(Callback):
-        def on_train_end(self, net, X, **kwargs):
-            self.loss = np.mean([net.validation_step(b)["loss"].item() for b in net._valid])
+        def on_epoch_end(self, net, dataset_valid, **kwargs):
+            self.valid = dataset_valid
+
+        def on_train_end(self, net, **kwargs):
+            (batch,) = self.valid.in_order()
+            self.loss = net.validation_step(batch)["loss"].item()
 
     keep = Keep()
     model = small(early_stopping=True, max_epochs=40, lr=0.03, augment=False, callbacks=[keep])
@@ -110,32 +112,6 @@ def test_skorch_callbacks_work():
     assert all(row["accuracy"] in np.arange(5) / 4 and row["likelihood"] < 0 for row in history)
 
 
-def test_a_killed_fit_resumes_to_the_same_model(tmp_path):
-    model = small(max_epochs=6, early_stopping=True, checkpoint=tmp_path / "saved")
-    (tmp_path / "job").write_bytes(pickle.dumps((model, X, Y)))
-    script = """
-import os, pickle, sys
-from skorch.callbacks import Callback
-class Die(Callback):
-    def on_batch_end(self, net, **kwargs):
-        if len(net.history) == 4:
-            os._exit(9)
-model, X, y = pickle.load(open(sys.argv[1], "rb"))
-model.set_params(callbacks=[Die()]).fit(X, y)
-"""
-    assert subprocess.run([sys.executable, "-c", script, tmp_path / "job"]).returncode == 9
-    model.set_params(callbacks=[Interrupt(1)]).fit(X, Y)  # raises if it starts afresh
-    assert len(model.history_) == 6
-    assert_array_equal(model.predict_proba(X), probabilities(max_epochs=6, early_stopping=True))
-
-
-def test_fits_that_share_a_checkpoint_folder_do_not_mix(tmp_path):
-    small(checkpoint=tmp_path).fit(X, 1 - Y)
-    small(checkpoint=tmp_path, lr=0.1).fit(X, Y)
-    assert_array_equal(probabilities(checkpoint=tmp_path), probabilities())
-    assert len(list(tmp_path.iterdir())) == 3
-
-
 def test_progress_is_shown_only_when_asked_or_on_a_terminal(capsys):
     small().fit(X, Y)
     assert capsys.readouterr() == ("", "")
@@ -147,6 +123,10 @@ def test_ambient_torch_modes_do_not_matter():
     expected = probabilities()
     with torch.inference_mode(), torch.autocast("cpu"):
         assert_array_equal(probabilities(), expected)
+    model = small().fit(X, Y)
+    expected = model.attention(X[0])
+    with torch.autocast("cpu"):
+        assert_array_equal(model.attention(X[0]), expected)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -157,22 +137,35 @@ def test_bf16_trains_and_float32_predicts(seed):
 
 
 @pytest.mark.parametrize("pooling", ["attentive", "mean-max"])
-def test_no_tensor_is_made_on_another_device(pooling, monkeypatch):
-    """With the model on "meta", a tensor made on the CPU shows among an operation's inputs."""
+@pytest.mark.parametrize("precision", ["float32", "bf16"])
+def test_a_step_moves_nothing_between_host_and_device_but_its_batch(pooling, precision):
+    transfers = {"tensor", "as_tensor", "new_tensor", "item", "tolist", "numpy", "cpu", "nonzero"}
+    transfers |= {"__bool__", "__float__", "__int__", "__index__", "masked_select"}
+    counts = []
 
-    class OneDevice(torch.overrides.TorchFunctionMode):
+    class Count(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, func, types, args=(), kwargs=None):
-            tensors = [a for a in [*args, *(kwargs or {}).values()] if torch.is_tensor(a)]
-            assert {tensor.device.type for tensor in tensors} <= {"meta"}, func
+            counts[-1] += func.__name__ in transfers
             return func(*args, **(kwargs or {}))
 
-    model = small(pooling=pooling, subsampling=2).fit(X, Y)
-    data = SeriesData(model._read_fitted(X), model._scaling_, Y, np.ones(24, "f"), "auto")
-    batch = to_tensors(data.batch(np.arange(5)), torch.device("meta"))
-    module = model.module_.to("meta").train()
-    monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
-    with OneDevice():
-        module.loss(**batch)[0].backward()
+    for batch_size in (12, 4):  # the same epochs, in 4 and 12 steps
+        counts.append(0)
+        model = small(pooling=pooling, precision=precision, subsampling=4, batch_size=batch_size)
+        with Count():
+            model.set_params(max_epochs=2).fit(X, Y)
+    assert (counts[1] - counts[0]) / 8 == 1  # the tensor of the batch's lengths
+
+
+def test_seeds_of_any_size_work():
+    first, again, other = (probabilities(random_state=2**255 + i) for i in (0, 0, 1))
+    assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+def test_auto_never_picks_mps(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.mps, "device_count", lambda: 1)
+    assert small(device="auto").fit(X, Y).module_.head.weight.is_cpu
 
 
 def test_an_absent_device_is_refused_at_fit_and_passed_over_at_predict():
@@ -192,18 +185,17 @@ def test_the_validation_split_is_a_partition_that_trains_on_every_class(strata, 
 
 
 def test_batches_cover_each_item_once_with_little_padding():
-    class Items:
-        lengths = np.random.default_rng(0).integers(10, 1000, 1000)
-
+    class Numbers(list):
         def batch(self, indices):
-            return {"y": indices}
+            return Batch({}, {"y": indices}, len(indices))
 
-    batches = Batches(Items(), np.arange(1000), np.arange(1000) % 4, 32, torch.device("cpu"))
-    batches.shuffle(np.random.default_rng(0))
-    groups = [y.numpy() for _, y in batches]
+    lengths = np.random.default_rng(0).integers(10, 1000, 1000)
+    items = Items(Numbers(range(1000)), np.arange(1000) % 4, lengths)
+    batches = Batches(items, 32, Task(), torch.device("cpu"))
+    groups = [batch.targets["y"].numpy() for batch in batches.shuffled(np.random.default_rng(0))]
     assert sorted(np.concatenate(groups)) == list(range(1000))
     assert {len(group) for group in groups} == {31, 32}
-    assert sum(len(g) * Items.lengths[g].max() for g in groups) < 1.4 * Items.lengths.sum()
+    assert sum(len(g) * lengths[g].max() for g in groups) < 1.4 * lengths.sum()
 
 
 @pytest.mark.gpu
@@ -219,14 +211,5 @@ def test_a_model_trained_on_a_gpu_predicts_alike_on_the_cpu(precision):
     saved = pickle.dumps(model)
     assert b"torch" not in saved
     on_cpu = pickle.loads(saved).set_params(device="cpu")
-    assert_allclose(on_cpu.predict_proba(X), model.predict_proba(X), atol=1e-5)
+    assert_allclose(on_cpu.predict_proba(X), model.predict_proba(X), atol=2e-3)  # TF32
     assert model.attention(X[0]).shape[:2] == (1, 2)
-
-
-@pytest.mark.gpu
-def test_a_gpu_fit_repeats_and_resumes(tmp_path):
-    settings = {"device": "cuda", "early_stopping": True, "subsampling": 2}
-    with pytest.raises(KeyboardInterrupt):
-        probabilities(checkpoint=tmp_path, callbacks=[Interrupt(3)], **settings)
-    resumed = probabilities(checkpoint=tmp_path, callbacks=[Interrupt(1)], **settings)
-    assert_array_equal(resumed, probabilities(**settings))

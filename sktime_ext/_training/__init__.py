@@ -1,0 +1,1 @@
+"""The one skorch training path of every neural estimator."""
