@@ -9,8 +9,8 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
+from .arrays import as_array, is_tensor
 from .rows import check_columns
-from .series import _is_tensor, as_array
 from .timestamps import Times, missing_objects, read_times
 
 _MOST_CLASSES = 12
@@ -38,7 +38,8 @@ def read_time_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> dict[
     check_columns(estimator, names, reset=reset)
     labels = getattr(estimator, "feature_names_in_", range(len(columns)))
     whats = [f"Column {label!r} of X" for label in labels]
-    return {what: read_times(column, what) for what, column in zip(whats, columns, strict=True)}
+    pairs = zip(whats, columns, strict=True)
+    return {what: read_times(column, what, check=reset) for what, column in pairs}
 
 
 def _as_table(X: Any) -> np.ndarray:
@@ -46,7 +47,7 @@ def _as_table(X: Any) -> np.ndarray:
         # As they are, for `read_times` to judge. numpy is slow to find that a list is flat.
         flat = len(X) and np.ndim(X[0]) == 0
         X = np.fromiter(X, object, len(X)) if flat else np.array(X, object)
-    elif _is_tensor(X):
+    elif is_tensor(X):
         X = as_array(X)
     elif not issparse(X):
         X = X if np.ma.isMaskedArray(X) else np.asarray(X)
@@ -64,7 +65,7 @@ def read_targets(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
     Classes become indicators. Whole numbers count as classes if there are few of them.
     """
-    y = as_array(y) if _is_tensor(y) else y.toarray() if issparse(y) else np.asarray(y)
+    y = as_array(y) if is_tensor(y) else y.toarray() if issparse(y) else np.asarray(y)
     if y.ndim not in (1, 2) or len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has shape {y.shape}.")
     columns = y.reshape(n_rows, -1).T

@@ -12,8 +12,10 @@ import narwhals as nw
 import numpy as np
 
 from .._numerics.periods.priors import DAY, WEEK, YEAR
-from .series import as_array, result_dtype
-from .zones import EPOCH, parse_offset, utc_offsets, zone_name, zone_of_offsets
+from .arrays import as_array, result_dtype
+from .time_numbers import check_numbers
+from .time_text import parse_text
+from .zones import EPOCH, clock_offsets, parse_offset, zone_name, zone_of_offsets
 
 Kind = Literal["datetime", "duration", "number"]
 
@@ -22,7 +24,6 @@ _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 _NAT = np.iinfo(np.int64).min
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": _NANO}
 _FLOAT64 = np.dtype(np.float64)
-_LONGEST_TEXT = 48
 _UNITS = {
     1e-9: "ns nanosecond",
     1e-6: "us microsecond",
@@ -87,23 +88,22 @@ class Times:
         elapsed[self.missing] = np.nan
         return elapsed
 
-    def wall_clock(self, zone: str | None) -> "Times":
-        """Return the naive times that a clock in `zone` shows; naive times are their own."""
+    def wall_clock(self, zone: str | None, fitted_at: int | float | None = None) -> "Times":
+        """Return the naive times that a clock in `zone` shows; naive times are their own.
+
+        `fitted_at` is a time at which `zone` was seen, in the form of `exact`.
+        """
         if self.zone is None or zone is None:
             return self
-        offsets = self.offsets
-        if offsets is None or "," not in zone:
-            offsets = utc_offsets(
-                self.values // self.ticks_per_unit, self.zone if "," in zone else zone
-            )
-        if "," in zone:
-            seen = zone_of_offsets(offsets[~self.missing])
-            if seen and not set(seen.split(",")) <= set(zone.split(",")):
-                raise ValueError(
-                    f"The times at fit had the UTC offsets {zone} and no named zone, so the wall "
-                    f"clock of times with {seen} is unknown. Convert all to one named zone."
-                )
-        values = np.where(self.missing, 0, self.values + offsets * self.ticks_per_unit)
+        present = ~self.missing if self.missing.any() else slice(None)
+        offsets = np.zeros(len(self), np.int64)
+        offsets[present] = clock_offsets(
+            self.values[present] // self.ticks_per_unit,
+            self.zone if self.offsets is None else self.offsets[present],
+            zone,
+            None if fitted_at is None else int(fitted_at) // _NANO,
+        )
+        values = self.values + offsets * self.ticks_per_unit
         return replace(self, values=values, zone=None, offsets=None)
 
     def check_like(self, kind: str, zone: str | None, what: str, other: str = "fit") -> None:
@@ -114,25 +114,20 @@ class Times:
             raise ValueError(f"{what} holds {ours}, but {other} had {theirs}.{advice}")
 
 
-def read_times(column: Any, what: str = "X") -> Times:
-    """Read a 1D array, list, pandas Series or Index, or polars Series; errors call it `what`."""
-    if isinstance(column, list | tuple):
-        # numpy would round large integers beside a float, and make text of NaN beside text.
-        column = np.fromiter(column, object, len(column))
-    elif not isinstance(column, np.ndarray) and nw.dependencies.is_pandas_index(column):
-        column = column.to_series()
-    if not isinstance(column, np.ndarray) and nw.dependencies.is_into_series(column):
-        return _from_series(column, what)
-    if np.ma.isMaskedArray(column):
-        return _also_missing(read_times(column.data, what), np.ma.getmaskarray(column))
-    array = as_array(column, what) if hasattr(column, "detach") else np.asarray(column)
-    if array.ndim != 1:
-        raise ValueError(f"{what} must be one column of times; got shape {array.shape}.")
-    if array.dtype.kind in "Mm":
-        return _from_datetime64(array)
-    if array.dtype.kind in "OT":
-        return _from_objects(array.astype(object, copy=False), what)
-    return _from_text(array, what) if array.dtype.kind in "US" else _from_numbers(array, what)
+def read_times(column: Any, what: str = "X", *, check: bool = True) -> Times:
+    """Read a 1D array, list, pandas Series or Index, or polars Series; errors call it `what`.
+
+    `check` refuses numbers that are too coarsely rounded, or that look like dates (20240131).
+    Turn it off for lengths of time, and where a fit has already settled what the numbers are.
+    """
+    times = _from_any(column, what)
+    if check and times.kind == "number":
+        values = times.values[~times.missing] if times.missing.any() else times.values
+        if times.dtype != _FLOAT64:
+            is_half = "float16" in str(getattr(column, "dtype", "")).lower()
+            values = values.astype(np.float16 if is_half else np.float32)
+        check_numbers(values, what)
+    return times
 
 
 def read_period(period: Any, kind: str, what: str = "periods") -> float:
@@ -201,9 +196,33 @@ def _with_offsets(times: Times, offsets: np.ndarray, name: str | None = None) ->
     return replace(times, zone=zone, offsets=offsets if "," in zone else None)
 
 
+def _from_any(column: Any, what: str) -> Times:
+    if isinstance(column, list | tuple):
+        # numpy would round large integers beside a float, and make text of NaN beside text.
+        column = np.fromiter(column, object, len(column))
+    elif not isinstance(column, np.ndarray) and nw.dependencies.is_pandas_index(column):
+        column = column.to_series()
+    elif isinstance(column, getattr(nw.dependencies.get_pyarrow(), "Array", ())):
+        column = nw.dependencies.get_pyarrow().chunked_array([column])
+    if not isinstance(column, np.ndarray) and nw.dependencies.is_into_series(column):
+        return _from_series(column, what)
+    if np.ma.isMaskedArray(column):
+        return _also_missing(_from_any(column.data, what), np.ma.getmaskarray(column))
+    array = as_array(column, what) if hasattr(column, "detach") else np.asarray(column)
+    if array.ndim != 1:
+        raise ValueError(f"{what} must be one column of times; got shape {array.shape}.")
+    if array.dtype.kind in "Mm":
+        return _from_datetime64(array)
+    if array.dtype.kind == "S":
+        array = np.strings.decode(array, "ascii", "replace")
+    if array.dtype.kind in "OTU":
+        return _from_objects(array.astype(object, copy=False), what)
+    return _from_numbers(array, what)
+
+
 def _from_series(native: Any, what: str) -> Times:
     if isinstance(getattr(native, "dtype", None), np.dtype):
-        return read_times(native.to_numpy(), what)
+        return _from_any(native.to_numpy(), what)
     series = nw.from_native(native, series_only=True)
     dtype = series.dtype
     if (rules := getattr(getattr(native, "dtype", None), "tz", None)) is not None:  # pandas
@@ -211,16 +230,16 @@ def _from_series(native: Any, what: str) -> Times:
         if zone is None and isinstance(rules, dt.timezone):
             zone = zone_of_offsets(np.array([int(rules.utcoffset(None).total_seconds())]))
         if zone is not None:  # or else only each stamp knows its offset
-            return replace(read_times(native.dt.tz_convert(None), what), zone=zone)
+            return replace(_from_any(native.dt.tz_convert(None), what), zone=zone)
     elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return replace(read_times(utc.to_numpy(), what), zone=dtype.time_zone)
+        return replace(_from_any(utc.to_numpy(), what), zone=dtype.time_zone)
     elif dtype.is_integer():  # with a null, numpy would get floats
         times = _from_numbers(series.fill_null(0).to_numpy(), what)
         return _also_missing(times, series.is_null().to_numpy())
     elif dtype.is_float() or dtype in (nw.Datetime, nw.Duration, nw.Date):
-        return read_times(series.to_numpy(), what)
-    return read_times(series.to_list(), what)
+        return _from_any(series.to_numpy(), what)
+    return _from_any(series.to_list(), what)
 
 
 def _from_numbers(array: np.ndarray, what: str) -> Times:
@@ -237,6 +256,14 @@ def _from_numbers(array: np.ndarray, what: str) -> Times:
     return Times(values, missing, "number", dtype=result_dtype(array.dtype))
 
 
+def _number_array(numbers: Any, what: str) -> np.ndarray:
+    try:
+        array = np.array(numbers)
+        return array.astype(np.float64) if array.dtype == object else array
+    except OverflowError:
+        raise ValueError(f"{what} has a number too large for float64.") from None
+
+
 def _from_datetime64(array: np.ndarray) -> Times:
     unit = np.datetime_data(array.dtype)[0]
     if unit not in _TICKS_PER_SECOND:
@@ -251,14 +278,22 @@ def _from_datetime64(array: np.ndarray) -> Times:
 def _from_objects(items: np.ndarray, what: str) -> Times:
     types = set(map(type, items))
     if types <= {float} or types == {int}:
-        return _from_numbers(np.array(items.tolist()), what)
+        return _from_numbers(_number_array(items.tolist(), what), what)
+    if types == {str}:
+        return _from_text(items, what)
     missing = missing_objects(items)
     present = items[~missing]
     types = set(map(type, present))
     if len(present) == 0:
         return Times(np.zeros(len(items)), missing, "number")
-    if all(issubclass(each, str) for each in types):
-        return _from_text(np.where(missing, "", items), what)
+    is_text = [issubclass(each, str) for each in types]
+    # Text among numbers is a spreadsheet's column with a bad cell, which the text reader names.
+    if any(is_text) and all(issubclass(each, str | int | float) for each in types):
+        return _from_text(np.where(missing, "", np.fromiter(map(str, items), object)), what)
+    if any(is_text):
+        cells = np.array([item if isinstance(item, str) else "" for item in items], object)
+        missing = missing | (_from_text(cells, what).missing & [isinstance(i, str) for i in items])
+        present = items[~missing]
     times, offsets = (
         _from_datetimes(present, what) if types == {dt.datetime} else _from_items(present, what)
     )
@@ -292,7 +327,9 @@ def _from_items(items: np.ndarray, what: str) -> tuple[Times, Any]:
     if len(found) > 1:
         raise ValueError(f"{what} mixes {' and '.join(sorted(found))}.")
     if kinds[0] == "number":
-        return _from_numbers(np.array(numbers), what), offsets
+        narrow = all(isinstance(item, np.float32) for item in items)
+        array = _number_array(numbers, what)
+        return _from_numbers(array.astype(np.float32) if narrow else array, what), offsets
     scale = 1000 if max(map(abs, numbers)) >= 2**63 else 1  # nanoseconds end in the year 2262
     ticks = np.array([number // scale for number in numbers], np.int64)
     return Times(ticks, np.zeros(len(items), bool), kinds[0], _NANO // scale), offsets
@@ -315,8 +352,8 @@ def _read_item(item: Any, what: str) -> tuple[Kind, int | float, int | None]:
     if isinstance(item, dt.time):
         return "duration", _read_item(dt.datetime.combine(EPOCH, item, None), what)[1], None
     if isinstance(item, str | np.datetime64 | np.timedelta64):
-        one = read_times(np.array([item]), what)
-        return one.kind, one.exact(0), one.zone and parse_offset(one.zone)  # type: ignore[return-value]
+        one = _from_any(np.array([item]), what)
+        return one.kind, one.exact(0), parse_offset(one.zone) if one.zone else None
     if hasattr(item, "to_timestamp"):  # a pandas Period is its first instant
         return _read_item(item.to_timestamp(), what)
     if isinstance(item, Real | Decimal | np.bool_):
@@ -333,53 +370,13 @@ def _nanoseconds(lag: dt.timedelta) -> int:
 
 
 def _from_text(items: np.ndarray, what: str) -> Times:
-    """Parse year-first text. numpy is quick, but knows no zones and reads 20210304 as a year."""
-
-    def refuse(bad: np.ndarray) -> None:
-        if bad.any():
-            raise ValueError(
-                f"{what} has the text {str(items[bad.argmax()])[:60]!r} at row {bad.argmax()}, "
-                'which is not ISO 8601 ("2021-03-04", "2021-03-04T09:30:00+01:00"). The order of '
-                "day and month is never guessed: convert the column to datetimes or numbers first."
-            )
-
-    try:
-        text = items.astype(f"S{_LONGEST_TEXT + 1}")
-    except UnicodeEncodeError:
-        refuse(np.array([not item.isascii() for item in items]))
-        raise
-    refuse(np.strings.str_len(text) > _LONGEST_TEXT)
-    text = np.strings.strip(text).astype(f"S{_LONGEST_TEXT + 16}")
-    missing = np.isin(text, [b"", b"NaT", b"nan", b"NaN", b"None", b"null", b"NULL", b"NA"])
-    text[missing] = b""
-    chars = text.view(np.uint8).reshape(len(text), text.itemsize)
-    date, clock = chars[:, :10], chars[:, 10:]
-    date[date == ord("/")] = ord("-")
-    refuse(~missing & ((chars[:, 4] != ord("-")) | (chars[:, 0] == ord("-"))))
-
-    marks = (clock == ord("+")) | (clock == ord("-")) | (clock == ord("Z")) | (clock == ord("U"))
-    aware = marks.any(axis=1)
-    offsets = np.zeros(len(text), np.int64)
-    if aware.any():
-        if not (aware | missing).all():
-            raise ValueError(f"{what} mixes text with a time zone and naive text, without one.")
-        starts = marks.argmax(axis=1)
-        for start in np.unique(starts[aware]):
-            rows = np.flatnonzero(aware & (starts == start))
-            suffixes = clock[rows, start : start + 16].view("S16")[:, 0]
-            distinct, which = np.unique(suffixes, return_inverse=True)
-            seconds = np.array([parse_offset(suffix.decode()) for suffix in distinct], float)[which]
-            refuse(np.bincount(rows[np.isnan(seconds)]) > 0)
-            offsets[rows], clock[rows, start:] = seconds, 0
-        text = np.strings.rstrip(text)
-    longest = np.strings.str_len(text).max(initial=0)
-    refuse((chars[:, 10:] == ord("\t")).any(axis=1) | (chars[:, 11:] > ord(":")).any(axis=1))
-    try:
-        stamps = text.astype("M8[us]")
-    except ValueError as error:
-        raise ValueError(f"{what} has text that is not an ISO 8601 datetime. {error}") from error
-    if longest > len("2021-03-04T09:30:00.123456"):
-        fine = text.astype("M8[ns]")
-        stamps = fine if np.array_equal(fine.astype("M8[us]"), stamps, equal_nan=True) else stamps
-    times = _from_datetime64(stamps - offsets.astype("m8[s]"))
-    return _with_offsets(times, offsets) if aware.any() else times
+    parsed = parse_text(items, what)
+    if isinstance(parsed, np.ndarray):
+        return _from_objects(parsed, what)
+    times = _from_datetime64(parsed.clock)
+    if parsed.offsets is None:
+        return times
+    times = replace(times, values=times.values - parsed.offsets * times.ticks_per_unit)
+    # A stated "+00:00" may be a local clock, which summer time moves. "Z" never is.
+    only_zero = not (parsed.says_utc or parsed.offsets.any())
+    return _with_offsets(times, parsed.offsets, "+00:00" if only_zero else None)

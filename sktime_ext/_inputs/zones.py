@@ -1,7 +1,7 @@
 """Time zones as plain text, and their offsets from UTC for whole arrays.
 
-A zone is an IANA name, a fixed offset such as "+05:30", or several offsets joined by commas:
-stamps that each state their offset, with no rule to give the offset at another time.
+A zone is an IANA name, a clock that never changes ("UTC", "UTC+05:30"), or the offsets that stamps
+stated ("+01:00", "+01:00,+02:00"), which give no rule for the offset at another time.
 """
 
 import re
@@ -14,6 +14,7 @@ import numpy as np
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = 86_400
+_SUMMER_SHIFT = 3600  # the most that summer time moves a clock
 _ERA_BITS = 25  # changes of offset are looked up for 2**25 s, about a year, at a time
 _CALENDAR = -62_000_000_000, 253_000_000_000  # the seconds that `datetime` can hold
 
@@ -26,9 +27,10 @@ def zone_name(zone: tzinfo | None) -> str | None:
 
 def parse_offset(text: str) -> int | None:
     """Return the seconds of an offset such as "Z", "+02" or "-03:30", and None for other text."""
-    if text in ("Z", "UTC"):
+    if text in ("Z", "UTC", "GMT"):
         return 0
-    match = re.fullmatch(r"([+-])([01]\d|2[0-3])(?::?([0-5]\d)(?::([0-5]\d))?)?", text)
+    pattern = r"(?:UTC|GMT)?([+-])([01]\d|2[0-3])(?::?([0-5]\d)(?::([0-5]\d))?)?(?: UTC)?"
+    match = re.fullmatch(pattern, text)
     if match is None:
         return None
     sign, hours, minutes, seconds = match.groups("0")
@@ -42,6 +44,41 @@ def zone_of_offsets(offsets: np.ndarray) -> str:
         clock = str(timedelta(seconds=abs(offset))).zfill(8).removesuffix(":00")
         names.append("UTC" if offset == 0 else "-+"[offset > 0] + clock)
     return ",".join(names)
+
+
+def clock_offsets(
+    seconds: np.ndarray, own: str | np.ndarray, zone: str, seen_at: int | None
+) -> np.ndarray:
+    """Return the offsets that put epoch seconds on the wall clock of `zone`.
+
+    `own` is the stamps' own zone or offsets. `seen_at` is an epoch second when `zone` held.
+    """
+    is_stated = zone.startswith(("+", "-")) or "," in zone
+    if not is_stated:
+        return utc_offsets(seconds, zone)
+    offsets = utc_offsets(seconds, own) if isinstance(own, str) else own
+    if "," in zone:
+        seen = zone_of_offsets(offsets)
+        if seen and not set(seen.split(",")) <= set(zone.split(",")):
+            raise ValueError(
+                f"The times at fit had the UTC offsets {zone} and no named zone, so the wall "
+                f"clock of times with {seen} is unknown. Convert all to one named zone."
+            )
+        return offsets
+    # An offset close to the one at fit is the same place in another season, so the stamp's own
+    # clock is the right one. Any other offset is another place, and is converted.
+    fitted = parse_offset(zone) or 0
+    same_place = np.abs(offsets - fitted) <= _SUMMER_SHIFT
+    # Zero nearly always means UTC. It is a local clock only where it fits British summer time.
+    with_zero = same_place & (offsets != fitted) & (offsets * fitted == 0)
+    if with_zero.any():
+        british = offsets == utc_offsets(seconds, "Europe/London")
+        if seen_at is None:
+            british &= fitted == 0
+        else:
+            british &= fitted == utc_offsets(np.array([seen_at]), "Europe/London")
+        same_place &= ~with_zero | (british & (not isinstance(own, str) or own != "UTC"))
+    return np.where(same_place, offsets, fitted)
 
 
 def utc_offsets(seconds: np.ndarray, zone: str) -> np.ndarray:

@@ -169,7 +169,7 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
             times.check_like(clock["kind"], clock["zone"], what)
             elapsed = wall = times.since(clock["origin"])
             if clock["wall_origin"] is not None:
-                wall = times.wall_clock(clock["zone"]).since(clock["wall_origin"])
+                wall = times.wall_clock(clock["zone"], clock["origin"]).since(clock["wall_origin"])
             encode(elapsed, wall, self.periods_[index], on_wall, out, first, self.n_threads)
             if self.trend:
                 out[:, first + width - 1] = elapsed / clock["span"]

@@ -1,9 +1,11 @@
 import datetime as dt
+import re
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -35,6 +37,12 @@ BERLIN = NAIVE.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin")
         pd.Series(TEXT),
         pd.Series(TEXT, dtype="string"),
         pl.Series(TEXT),
+        pa.array(TEXT),
+        pa.chunked_array([pa.array(NAIVE)]),
+        ["2021/3/27 9:00", "N/A", "2021.03.28 9:00:01"],
+        ["20210327T090000", "NaT", "20210328T090001"],
+        np.array([TEXT[0], "", TEXT[2]], "S"),
+        [NAIVE[0].to_pydatetime(), "", TEXT[2]],
         pl.from_pandas(NAIVE),
     ],
 )
@@ -52,6 +60,7 @@ def test_naive_datetimes_in_any_container(column):
         (pl.from_pandas(BERLIN), "Europe/Berlin"),
         (BERLIN.copy().astype("timestamp[us, tz=Europe/Berlin][pyarrow]"), "Europe/Berlin"),
         (BERLIN.dt.tz_convert("dateutil/Europe/Berlin"), "Europe/Berlin"),
+        (pa.array(BERLIN), "Europe/Berlin"),
         (BERLIN.dt.tz_convert("UTC"), "UTC"),
         (BERLIN.dt.tz_convert(dt.timezone(-dt.timedelta(hours=3.5))), "-03:30"),
         (["2021-03-27T09:00:00Z", None, "2021-03-28 09:00:01 UTC"], "UTC"),
@@ -118,7 +127,6 @@ def test_durations(wrap):
     ("column", "message"),
     [
         (["03/04/2021"], "day and month"),
-        (["20210304"], "ISO 8601"),
         (["today"], "ISO 8601"),
         (["2021-13-01"], "ISO 8601"),
         (["2021-03-04 09:00 PM"], "ISO 8601"),
@@ -169,3 +177,100 @@ def test_bad_periods_are_refused(period):
 def test_a_calendar_period_needs_a_known_unit():
     with pytest.raises(ValueError, match="unit is unknown"):
         read_period("1D", "number")
+
+
+TEXT_CONTAINERS = [list, np.array, pd.Series, pl.Series, pa.array]
+HOURLY = pd.date_range("2023-03-01", periods=1500, freq="h")
+
+
+@pytest.mark.parametrize("wrap", TEXT_CONTAINERS)
+def test_a_long_column_without_leading_zeros(wrap):
+    text = [f"{t.year}/{t.month}/{t.day} {t.hour}:00" for t in HOURLY]
+    assert_array_equal(read_times(wrap(text)).since(), HOURLY.as_unit("s").asi8)
+
+
+@pytest.mark.parametrize("wrap", TEXT_CONTAINERS)
+@pytest.mark.parametrize("bad", ["2023-03-01 24:00", "0000-00-00", "2023-02-30", "now", "17", "é"])
+def test_a_bad_stamp_in_a_long_column_is_named(wrap, bad):
+    text = list(map(str, HOURLY))
+    text[1234] = bad
+    with pytest.raises(ValueError, match=f"'{bad}' at row 1234"):
+        read_times(wrap(text))
+
+
+@pytest.mark.parametrize("cells", [["0.5", "1.5", "#DIV/0!", "3"], [0.5, None, "#DIV/0!", 3]])
+def test_a_bad_cell_among_numbers_is_named(cells):
+    with pytest.raises(ValueError, match=re.escape("'#DIV/0!' at row 2, among numbers")):
+        read_times(pd.Series(cells))
+
+
+def test_numbers_as_text_are_numbers():
+    times = read_times([" 2021.5", "", "1.5e-3", "7"])
+    assert times.kind == "number"
+    assert_array_equal(times.since(), [2021.5, np.nan, 0.0015, 7])
+    exact = read_times(["1700000000000000001", "1700000000000000004"])
+    assert_array_equal(exact.since(exact.earliest()), [0, 3])
+
+
+@pytest.mark.parametrize("wrap", [np.array, list, pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize("step", [0.01, 1, 60, 3600])
+def test_epoch_seconds_in_float32_are_refused(wrap, step):
+    with pytest.raises(ValueError, match=r"float32.*too coarse"):
+        read_times(wrap((1.7e9 + step * np.arange(1000)).astype("f4")))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [(1000 + np.arange(100) / 7).astype("f2"), (1.7e18 + np.arange(1000)).astype("f8")],
+)
+def test_other_coarse_floats_are_refused(values):
+    with pytest.raises(ValueError, match="too coarse"):
+        read_times(values)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.arange(10**7, 10**7 + 500, dtype="f4"),
+        np.random.default_rng(0).random(10**6, "f4"),
+        (1.7e9 + 86400 * np.arange(100)).astype("f4"),
+        1.7e18 + 1e9 * np.arange(100),
+        20231201 + np.arange(500),
+        20231201 + np.arange(20),
+    ],
+)
+def test_numbers_that_are_sound_times_are_kept(values):
+    assert_array_equal(read_times(values).since(), values)
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+@pytest.mark.parametrize(
+    ("pattern", "step"), [("%Y%m", "MS"), ("%Y%m%d", "D"), ("%Y%m%d%H", "h"), ("%Y%m%d%H%M%S", "h")]
+)
+def test_dates_written_as_digits_get_advice_that_works(pattern, step, kind):
+    dates = pd.date_range("2023-12-01", periods=60, freq=step)
+    column = pd.Series(map(kind, dates.strftime(pattern)))
+    with pytest.raises(ValueError, match=f'dates.*plain numbers.*format="{pattern}"'):
+        read_times(column)
+    converted = read_times(pd.to_datetime(column, format=pattern))
+    assert_array_equal(converted.since(), dates.as_unit("s").asi8)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given", "hour"),
+    [
+        ("2024-01-10T09:00+01:00", "2024-07-01T09:00+02:00", 9),
+        ("2024-07-10T09:00-04:00", "2024-12-01T09:00-05:00", 9),
+        ("2024-01-10T09:00+01:00", pd.Timestamp("2024-07-01T09:00", tz="Europe/Berlin"), 9),
+        ("2024-01-10T09:00+00:00", "2024-07-01T09:00+01:00", 9),
+        ("2024-07-10T09:00+01:00", "2024-12-01T09:00+00:00", 9),
+        ("2024-01-10T09:00+01:00", "2024-01-11T08:00+00:00", 9),
+        ("2024-07-10T09:00+01:00", "2024-12-01T08:00Z", 9),
+        ("2024-01-10T09:00+01:00", "2024-01-11T17:00+09:00", 9),
+        ("2024-01-10T09:00Z", "2024-07-01T09:00+01:00", 8),
+    ],
+)
+def test_summer_time_after_one_stated_offset(fitted, given, hour):
+    seen = read_times([fitted])
+    wall = read_times([given]).wall_clock(seen.zone, seen.earliest())
+    assert wall.since()[0] % 86400 == 3600 * hour
