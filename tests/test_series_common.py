@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
@@ -15,6 +18,7 @@ from sktime_ext import (
     ConformerClassifier,
     ConformerRegressor,
     HiPPOFeaturizer,
+    SlidingDFT,
     STFTFeaturizer,
     ZCAWhitener,
 )
@@ -181,3 +185,160 @@ def test_sequences_feed_the_conformer_in_cross_validation(name):
     pipeline = make_pipeline(ESTIMATORS[name], ESTIMATORS["classifier"])
     scores = cross_val_score(pipeline, RAGGED, Y, cv=2, scoring="neg_log_loss", error_score="raise")
     assert np.isfinite(scores).all()
+
+
+NAMES = ["temp", "rpm", "load"]
+FRAMES = [pd.DataFrame(case.T, columns=NAMES) for case in RAGGED]
+
+
+def cells_of(frames):
+    return {name: [frame[name].to_numpy() for frame in frames] for name in frames[0]}
+
+
+TABLES = {
+    "pandas": list,
+    "nullable": lambda frames: [frame.convert_dtypes() for frame in frames],
+    "arrow-backed": lambda frames: [frame.astype("double[pyarrow]") for frame in frames],
+    "objects": lambda frames: [frame.astype(object) for frame in frames],
+    "polars": lambda frames: list(map(pl.from_pandas, frames)),
+    "pyarrow": lambda frames: list(map(pa.Table.from_pandas, frames)),
+    "record batches": lambda frames: list(map(pa.RecordBatch.from_pandas, frames)),
+    "nested pandas": lambda frames: pd.DataFrame(cells_of(frames)),
+    "nested polars": lambda frames: pl.from_arrow(pa.table(cells_of(frames))),
+    "nested pyarrow": lambda frames: pa.table(cells_of(frames)),
+    "nested arrow-backed": lambda f: pa.table(cells_of(f)).to_pandas(types_mapper=pd.ArrowDtype),
+}
+
+
+@pytest.fixture(scope="module", params=ESTIMATORS)
+def fitted(request):
+    return clone(ESTIMATORS[request.param]).fit(FRAMES, Y)
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(container=st.sampled_from(list(TABLES)), order=st.permutations(NAMES))
+def test_any_table_in_any_column_order_gives_the_same_result(fitted, container, order):
+    given = TABLES[container]([frame[order] for frame in FRAMES])
+    assert_same_cases(apply(fitted, given), apply(fitted, RAGGED), tolerance=1e-6)
+
+
+@pytest.mark.parametrize("container", TABLES)
+def test_gaps_are_the_same_in_every_table(container):
+    frames = [frame.mask(frame > 20_000) for frame in FRAMES[:6]]
+    hippo, given = HiPPOFeaturizer(4), TABLES[container](frames)
+    expected = hippo.fit_transform([frame.to_numpy().T for frame in frames])
+    assert_array_equal(hippo.fit_transform(given), expected)
+    assert hippo.channel_names_in_.tolist() == NAMES
+
+
+def test_the_cases_of_one_fit_are_matched_by_name(estimator):
+    mixed = [frame[NAMES[::-1]] if i % 2 else frame for i, frame in enumerate(FRAMES)]
+    assert_same_cases(results(estimator, mixed), results(estimator, RAGGED))
+
+
+@pytest.mark.parametrize("container", ["pandas", "pyarrow", "nested polars"])
+def test_another_channel_name_is_an_error(fitted, container):
+    renamed = [frame.rename(columns={"rpm": "RPM"}) for frame in FRAMES]
+    with pytest.raises(
+        ValueError, match=r"lacks the channel\(s\) 'rpm'.*unknown channel\(s\) 'RPM'"
+    ):
+        apply(fitted, TABLES[container](renamed))
+
+
+def test_feature_names_use_the_channels_names():
+    assert STFTFeaturizer(8).fit(FRAMES).get_feature_names_out()[10] == "rpm_mean_bin0"
+    pipeline = make_pipeline(STFTFeaturizer(8, output="sequence"), HiPPOFeaturizer(2))
+    assert pipeline.fit(FRAMES).get_feature_names_out()[-1] == "load_bin4_legs1"
+
+
+@pytest.mark.parametrize("hold", [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda: STFTFeaturizer(8).fit(FRAMES).stream(),
+        lambda: HiPPOFeaturizer(4).fit(FRAMES).stream(),
+        lambda: SlidingDFT(8),
+    ],
+)
+def test_streams_match_channels_by_name(start, hold):
+    named, plain = start(), start()
+    named.update(hold(FRAMES[0])), plain.update(RAGGED[0])
+    assert_array_equal(named.update(hold(FRAMES[2][NAMES[::-1]])), plain.update(RAGGED[2]))
+    with pytest.raises(ValueError, match=r"lacks the channel\(s\) 'load'"):
+        named.update(hold(FRAMES[0][NAMES[:2]]))
+
+
+@pytest.mark.parametrize("container", [np.array, list])
+def test_stereo_clips_in_the_wrong_order_get_a_warning(estimator, container):
+    clips = np.random.default_rng(0).normal(size=(8, 200, 2))
+    with pytest.warns(UserWarning, match=r"200 channels.*transpose them"):
+        estimator.fit(container(clips), Y)
+
+
+def test_a_short_spectrogram_is_not_taken_for_a_transposed_recording():
+    steps = STFTFeaturizer(64, output="sequence"), ZCAWhitener(), HiPPOFeaturizer(2)
+    assert make_pipeline(*steps).fit_transform(X).shape == (8, 3 * 33 * 2)
+
+
+@pytest.mark.parametrize("n_cases", [1, 8])
+def test_audio_in_another_sample_format_gets_a_warning(estimator, n_cases):
+    integers, floats = X.astype(np.int16), X / 2**15
+    for train, test in [(floats, integers), (floats, X), (integers, floats)]:
+        with pytest.warns(UserWarning, match="another scale.*int16"):
+            apply(estimator.fit(train, Y), test[:n_cases])
+
+
+OTHER_VALUES = {
+    STFTFeaturizer: {
+        "n_fft": 128,
+        "hop_length": 3,
+        "win_length": 9,
+        "window": "boxcar",
+        "center": False,
+        "sample_rate": 7.0,
+        "n_mels": 9,
+        "n_mfcc": 2,
+        "scale": "complex",
+        "output": None,
+        "pooling": "max",
+        "n_segments": 3,
+        "n_threads": 2,
+        "fmin": 1.0,
+        "fmax": 2.0,
+    },
+    HiPPOFeaturizer: {
+        "order": 50,
+        "measure": "fout",
+        "window": 3.0,
+        "discretization": "bilinear",
+        "output": None,
+        "stride": 4,
+        "time_channel": 1,
+        "n_threads": 2,
+    },
+}
+
+
+@pytest.mark.parametrize(
+    "featurizer",
+    [
+        STFTFeaturizer(32, sample_rate=100, n_mels=5),
+        STFTFeaturizer(32, sample_rate=100, n_mels=5, n_mfcc=4, output="sequence"),
+        HiPPOFeaturizer(6),
+        HiPPOFeaturizer(6, "legt", output="sequence"),
+    ],
+)
+def test_parameters_set_after_fit_change_no_output(featurizer):
+    def outputs(model):
+        streamed = model.stream().update(X[0])
+        inverse = model.inverse_transform(np.ones((1, 18))) if hasattr(model, "order") else None
+        return model.transform(X), model.get_feature_names_out(), streamed, inverse
+
+    others = OTHER_VALUES[type(featurizer)].copy()
+    others["output"] = "features" if featurizer.output == "sequence" else "sequence"
+    assert others.keys() == featurizer.get_params().keys()
+    expected = outputs(clone(featurizer).fit(X))
+    for name, value in others.items():
+        actual = outputs(clone(featurizer).fit(X).set_params(**{name: value}))
+        for got, wanted in zip(actual, expected, strict=True):
+            assert_array_equal(got, wanted, err_msg=name)

@@ -39,3 +39,8 @@ def result_dtype(dtype: np.dtype) -> np.dtype:
 def is_tensor(values: Any) -> bool:
     """Say whether `values` is a torch tensor, without importing torch."""
     return hasattr(type(values), "detach")
+
+
+def is_plain_table(X: Any) -> bool:
+    """Say whether `X` is a 2D numpy array of numbers, which needs no conversion."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .plausibility import mark_as_own
+
 
 def is_dask_array(X: Any) -> bool:
     """Say whether `X` is a Dask array."""
@@ -22,7 +24,7 @@ def stand_in(X: Any) -> np.ndarray:
     shape = (1, *X.shape[1:])
     if any(map(math.isnan, shape)):
         raise ValueError("The size of a case in X is unknown. Call X.compute_chunk_sizes() first.")
-    return np.broadcast_to(np.arange(shape[-1]).astype(X.dtype), shape)
+    return mark_as_own(np.broadcast_to(np.arange(shape[-1]).astype(X.dtype), shape))
 
 
 def map_cases(transform: Callable[[np.ndarray], Any], X: Any, case: Any = None) -> Any:

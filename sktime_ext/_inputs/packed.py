@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .series import Cases
+from .cases import Cases
 
 BLOCK_SAMPLES = 2**17
 

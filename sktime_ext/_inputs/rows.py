@@ -4,48 +4,57 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .arrays import as_array, is_tensor
-from .series import Cases, _list_items, as_at_fit
+from .arrays import as_array, is_plain_table, is_tensor
+from .cases import Cases
+from .frames import column_labels, frame_numbers, is_frame, is_nested, list_items
+from .plausibility import mark_as_own
 
 _TABLE_VALUES = 2**19
 
 
 def holds_series(X: Any) -> bool:
     """Say whether `X` is a collection of series; a list of equally long vectors is a table."""
-    items = None if is_tensor(X) or _is_plain(X) else _list_items(X)
-    if items is None or len(items) == 0:
-        return len(getattr(X, "shape", ())) > 2
-    return np.ndim(items[0]) > 1 or (np.ndim(items[0]) == 1 and len(set(map(len, items))) > 1)
+    if is_plain_table(X):
+        return False
+    if not (items := list_items(X)):
+        return len(getattr(X, "shape", ())) > 2 or is_nested(X)
+    rank = 2 if is_frame(items[0]) else np.ndim(items[0])
+    return rank > 1 or (rank == 1 and len(set(map(len, items))) > 1)
 
 
-def read_rows(estimator: BaseEstimator | None, X: Any, *, reset: bool) -> np.ndarray:
+def read_rows(
+    estimator: BaseEstimator | None, X: Any, *, reset: bool, advice: str = ""
+) -> np.ndarray:
     """Return a 2D array of numbers, in place where possible and not scanned for NaN.
 
-    The estimator's width and column names are recorded (`reset`) or checked.
+    The estimator's width and column names are recorded (`reset`) or checked. The error for a
+    column that does not hold numbers ends with `advice`.
     """
-    if estimator is not None and not reset and (table := as_at_fit(estimator, X)) is not None:
-        return table
-    rows = X
-    if not _is_plain(X):
-        if is_tensor(X) or np.ma.isMaskedArray(X):
-            X = as_array(X)
-        elif items := _list_items(X):
-            X = as_array([as_array(item) for item in items] if is_tensor(items[0]) else items)
-        rows = as_array(check_array(X, ensure_all_finite=False, input_name="X"))
+    named = is_frame(X)
+    if named:
+        rows = frame_numbers(X, "X", advice)
+    elif is_tensor(X) or np.ma.isMaskedArray(X):
+        rows = as_array(X)
+    elif items := list_items(X):
+        rows = as_array([as_array(item) for item in items] if is_tensor(items[0]) else items)
+    else:
+        rows = X
+    if not is_plain_table(rows):
+        rows = as_array(check_array(rows, ensure_all_finite=False, input_name="X"))
     if estimator is not None:
-        check_columns(estimator, X, reset=reset)
+        check_columns(estimator, X if named else rows, reset=reset)
     return rows
 
 
 def check_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> None:
     """Record (`reset`) or check the width and the column names of a table."""
-    unnamed = isinstance(X, np.ndarray) and not hasattr(estimator, "feature_names_in_")
-    # With nothing to refuse, validate_data would still cost more than a small transform.
-    if reset or not unnamed or X.shape[1] != estimator.n_features_in_:
+    # With nothing to refuse, validate_data would still take longer than a small transform.
+    if reset or not _has_fitted_columns(vars(estimator), X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
@@ -75,13 +84,20 @@ def map_channels(function: Callable[[np.ndarray], np.ndarray], cases: Cases, X: 
                 out[index] = case.copy()
             else:
                 out[index, :, : case.shape[1]], out[index, :, case.shape[1] :] = case, np.nan
-    if cases.container == "list" and isinstance(X, list | tuple) and np.ndim(X[0]) == 1:
+    if isinstance(X, list | tuple) and not is_frame(X[0]) and np.ndim(X[0]) == 1:
         return [case[0] for case in out]
-    return out[:, 0] if cases.container == "table" else out
+    return out[:, 0] if cases.container == "table" else mark_as_own(out)
 
 
-def _is_plain(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiu"
+def _has_fitted_columns(fitted: dict[str, Any], X: Any) -> bool:
+    names = fitted.get("feature_names_in_")
+    if not is_frame(X):
+        unnamed = isinstance(X, np.ndarray)
+    elif names is not None:
+        return column_labels(X) == names.tolist()
+    else:
+        unnamed = is_pandas_dataframe(X) and X.columns.dtype.kind in "iu"
+    return unnamed and names is None and X.shape[1:] == (fitted.get("n_features_in_"),)
 
 
 def _groups(cases: Cases) -> Iterator[slice]:

@@ -1,155 +1,116 @@
 """Collections of series, in whatever container, read into `Cases`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
-import narwhals.dependencies as frames
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
-from .arrays import as_array, is_tensor, result_dtype
-
-_is_tensor = is_tensor
+from . import plausibility
+from .arrays import as_array, is_plain_table, result_dtype
+from .cases import Cases, check_values, without_padding
+from .channels import Case, Names, find_time_channel, read_frame, read_nested
+from .frames import column_labels, is_frame, is_nested, list_items, plain_numbers
+from .rows import check_columns, read_rows
 
 LAYOUT = "(n_cases, n_channels, n_timepoints)"
-_SCAN_SAMPLES = 2**18
-
-
-@dataclass(frozen=True)
-class Cases:
-    """Series as views of the user's memory: any real type and strides, never to be written."""
-
-    data: np.ndarray | list[np.ndarray]  # 3D only if all cases are equally long; else (c, n_i) each
-    lengths: np.ndarray  # (n_cases,), without NaN padding
-    dtype: np.dtype  # of the results: float32 or float64
-    container: Literal["table", "array", "list"]  # 2D; 3D; list, object array or nested frame
-    width: int  # the longest case, with its NaN padding
-    padded_lengths: np.ndarray | None = None  # (n_cases,), if any case had NaN padding
-
-    def __len__(self) -> int:
-        return len(self.data)
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return iter(self.data)
-
-    def __getitem__(self, index: int) -> np.ndarray:
-        return self.data[index]
-
-    @property
-    def n_channels(self) -> int:
-        return self.data[0].shape[0]
-
-    def as_sequences(self, results: np.ndarray | list[np.ndarray]) -> Any:
-        """Return one 2D result a case as a list if the input was one, or else NaN-padded 3D."""
-        if self.container == "list":
-            return list(results)
-        if isinstance(results, np.ndarray):
-            return results
-        shape = len(results), results[0].shape[0], max(result.shape[1] for result in results)
-        padded = np.full(shape, np.nan, results[0].dtype)
-        for row, result in zip(padded, results, strict=True):
-            row[:, : result.shape[1]] = result
-        return padded
+_TABLE_ADVICE = (
+    "A 2D X holds one whole series per row. If its rows are time points, as in a long table, "
+    "make cases of it with sktime_ext.series.to_cases(X, case=..., time=...)."
+)
 
 
 def read_series(
-    estimator: BaseEstimator, X: Any, *, reset: bool, scan: bool = True, allow_nan: bool = False
+    estimator: BaseEstimator,
+    X: Any,
+    *,
+    reset: bool,
+    scan: bool = True,
+    allow_nan: bool = False,
+    time_channel: int | str | None = None,
 ) -> Cases:
-    """Read `X`, and record (`reset`) or check the estimator's channel count and table width.
+    """Read `X`, and record on the estimator (`reset`) or check what later input must match.
 
-    With ``scan=False`` the values inside the cases are not looked at, and it is for the caller
-    to use `check_values`.
+    That is the number and the names of the channels, the width of a 2D table, and the rough scale
+    of the values. With ``scan=False`` the caller must find NaN and infinity, by `check_values`.
+    `time_channel` is a channel of timestamps, which in a table may be datetimes.
     """
-    X = as_array(X) if is_tensor(X) or np.ma.isMaskedArray(X) else X
-    items = _list_items(X)
-    if items is not None:
-        cases = _from_list(items)
-        if reset and _is_nested_table(items, cases):
-            estimator.n_features_in_ = cases.width
-    elif len(getattr(X, "shape", ())) > 2:
-        cases = _from_array(as_array(X), "array")
-    else:
-        cases = _from_array(_read_table(estimator, X, reset)[:, None, :], "table")
-    if reset:
-        estimator.n_channels_in_ = cases.n_channels
-    else:
+    fitted_names = None if reset else getattr(estimator, "channel_names_in_", None)
+    names = None if fitted_names is None else fitted_names.tolist()
+    cases = _read(estimator, X, reset, names, time_channel)
+    if not reset:
         _check_channels(estimator, cases)
-    cases = _without_padding(cases)
+    if time_channel is not None:
+        time_channel = find_time_channel(time_channel, cases.names, cases.n_channels)
+    cases = without_padding(cases)
     if scan:
         check_values(cases, allow_nan=allow_nan)
+    if reset:
+        estimator.n_channels_in_ = cases.n_channels
+        if cases.names is not None:
+            estimator.channel_names_in_ = np.array(cases.names, object)
+    if plausibility.is_own(X):
+        return cases
+    if reset:
+        _warn_of_layout(X, cases)
+        estimator._levels_ = plausibility.measure_levels(cases.data, time_channel)
+    else:
+        levels = getattr(estimator, "_levels_", None)
+        plausibility.warn_if_rescaled(cases.data, time_channel, levels)
     return cases
 
 
-def read_cases(X: Any, *, allow_nan: bool = False) -> Cases:
-    """Read `X` by itself, with nothing to record or to compare it with."""
-    return read_series(BaseEstimator(), X, reset=True, allow_nan=allow_nan)
+def read_cases(
+    X: Any, *, allow_nan: bool = False, time_channel: int | str | None = None, names: Names = None
+) -> Cases:
+    """Read `X` for no estimator. Named channels are put in the order of `names`, if given."""
+    cases = without_padding(_read(None, X, True, names, time_channel))
+    check_values(cases, allow_nan=allow_nan)
+    return cases
 
 
-def check_values(cases: Cases, *, allow_nan: bool = False) -> None:
-    """Raise an error that names the first case with infinity or NaN, in bounded memory."""
-    is_bad = np.isinf if allow_nan else lambda block: ~np.isfinite(block)
-    for first, start, block in _blocks(cases):
-        if block.dtype.kind == "f" and (bad := is_bad(block)).any():
-            case, channel, time = np.argwhere(bad)[0]
-            fault = "NaN" if np.isnan(block[case, channel, time]) else "infinity"
-            advice = " NaN may only pad the end of a case, in all its channels." * (fault == "NaN")
-            raise ValueError(
-                f"Case {first + case} contains {fault} at channel {channel}, time point "
-                f"{start + time}.{advice}"
-            )
+def _read(
+    estimator: BaseEstimator | None,
+    X: Any,
+    reset: bool,
+    names: Names,
+    time_channel: int | str | None,
+) -> Cases:
+    """Read any container, with its padding. The width of a 2D table is recorded or checked."""
+    if len(getattr(X, "shape", ())) > 2:
+        return _from_array(as_array(X), "array")
+    if not is_plain_table(X):
+        if (items := list_items(X)) is not None:
+            cases = _from_list(items, names, time_channel)
+            if estimator is not None and _is_list_of_rows(X, cases):
+                check_columns(estimator, np.empty((0, cases.width)), reset=reset)
+            return cases
+        if (numbers := plain_numbers(X)) is None and is_nested(X):
+            return _from_cases(read_nested(X, names, time_channel))
+        if is_pandas_dataframe(X) and X.index.nlevels > 1:
+            raise _multi_index_error(X.index.nlevels)
+        if numbers is not None and estimator is not None:
+            check_columns(estimator, X, reset=reset)
+            return _from_array(numbers[:, None, :], "table")
+    table = read_rows(estimator, X, reset=reset, advice=_TABLE_ADVICE)
+    return _from_array(table[:, None, :], "table")
 
 
-def _is_frame(values: Any) -> bool:
-    return frames.is_pandas_dataframe(values) or frames.is_polars_dataframe(values)
+def _multi_index_error(n_levels: int) -> ValueError:
+    levels = 0 if n_levels == 2 else list(range(n_levels - 1))
+    return ValueError(
+        "X has a MultiIndex, so a row could be a case or a time point. If each row is a whole "
+        "series, pass X.reset_index(drop=True). If the index is (case, time), pass "
+        f"[case for _, case in X.groupby(level={levels}, sort=False, observed=True)]."
+    )
 
 
-def _list_items(X: Any) -> Sequence[Any] | None:
-    """Return the cases of a container that holds them one by one, and None for any other."""
-    if isinstance(X, list | tuple):
-        return X if len(X) == 0 or hasattr(X[0], "__len__") else None
-    if not (isinstance(X, np.ndarray) or _is_frame(X) or hasattr(X, "to_numpy")) or 0 in X.shape:
-        return None
-    first = np.asarray(X.head(1) if hasattr(X, "head") else X[:1] if X.ndim else X)
-    if first.dtype != object or first.ndim not in (1, 2) or np.ndim(first.flat[0]) == 0:
-        return None
-    cells = np.asarray(X)
-    return list(cells) if cells.ndim == 1 else [list(row) for row in cells]
-
-
-def _is_nested_table(items: Sequence[Any], cases: Cases) -> bool:
-    """Whether this is what a 2D array's ``tolist`` gives, which scikit-learn holds to its width."""
-    flat = isinstance(items[0], list) and np.ndim(items[0][:1]) == 1
-    return flat and cases.lengths.min() == cases.width
-
-
-def as_at_fit(estimator: BaseEstimator, X: Any) -> np.ndarray | None:
-    """Return the numbers of a table whose columns are plainly the fitted ones, or else None.
-
-    validate_data has nothing to refuse there, and costs far more than a small transform.
-    """
-    names = vars(estimator).get("feature_names_in_")
-    if frames.is_pandas_dataframe(X):
-        numbered = X.columns.dtype.kind in "iu"
-        same = numbered if names is None else X.columns.tolist() == names.tolist()
-        X = X.to_numpy() if same and X.index.nlevels == 1 else None
-    elif names is not None:
-        return None
-    plain = type(X) is np.ndarray and X.size and X.dtype.kind in "fiu"
-    return X if plain and X.shape[1:] == (vars(estimator).get("n_features_in_"),) else None
-
-
-def _read_table(estimator: BaseEstimator, X: Any, reset: bool) -> np.ndarray:
-    if not reset and (table := as_at_fit(estimator, X)) is not None:
-        return table
-    if frames.is_pandas_dataframe(X) and X.index.nlevels > 1:
-        raise ValueError(
-            "X has a MultiIndex, so a row could be a case or a time point. If each row is a whole "
-            "series, pass X.reset_index(drop=True). If the index is (case, time), pass "
-            "[case for _, case in X.groupby(level=0)]."
-        )
-    return as_array(validate_data(estimator, X, reset=reset, ensure_all_finite=False))
+def _is_list_of_rows(X: Any, cases: Cases) -> bool:
+    """Say whether `X` is what a 2D array's ``tolist`` gives, which counts as a 2D table."""
+    flat = isinstance(X, list | tuple) and isinstance(X[0], list) and np.ndim(X[0][:1]) == 1
+    return flat and cases.lengths.min() == cases.width > 0
 
 
 def _from_array(X: np.ndarray, container: Literal["table", "array"]) -> Cases:
@@ -158,16 +119,21 @@ def _from_array(X: np.ndarray, container: Literal["table", "array"]) -> Cases:
     return Cases(X, np.full(len(X), X.shape[2]), result_dtype(X.dtype), container, X.shape[2])
 
 
-def _from_list(items: Sequence[Any]) -> Cases:
-    if len(items) == 0:
+def _from_list(items: Sequence[Any], names: Names, time_channel: int | str | None) -> Cases:
+    if (arrays := _plain_arrays(items)) is not None:
+        return _from_arrays(arrays)
+    return _from_cases(_read_items(items, names, time_channel))
+
+
+def _from_arrays(data: list[np.ndarray]) -> Cases:
+    if len(data) == 0:
         raise ValueError("X has no cases.")
-    data = _plain_cases(items) or _checked_cases(items)
     lengths = np.array([case.shape[1] for case in data])
     dtype = np.result_type(*map(result_dtype, {case.dtype for case in data}))
     return Cases(data, lengths, dtype, "list", int(lengths.max()))
 
 
-def _plain_cases(items: Sequence[Any]) -> list[np.ndarray] | None:
+def _plain_arrays(items: Sequence[Any]) -> list[np.ndarray] | None:
     """Pass numeric arrays of one layout whole: checking each can cost more than its transform."""
     if set(map(type, items)) != {np.ndarray}:
         return None
@@ -180,34 +146,54 @@ def _plain_cases(items: Sequence[Any]) -> list[np.ndarray] | None:
     return list(items) if alike else None
 
 
-def _checked_cases(items: Sequence[Any]) -> list[np.ndarray]:
-    data: list[np.ndarray] = []
+def _read_items(
+    items: Sequence[Any], names: Names, time_channel: int | str | None
+) -> Iterator[Case]:
+    """Read each case of a list. Without `names`, the first table with names sets the order."""
     for index, item in enumerate(items):
-        case = as_array(item, f"Case {index}")
-        if case.ndim not in (1, 2) or (case.ndim == 2 and case.shape[0] == 0):
+        if is_frame(item):
+            case = read_frame(item, f"case {index}", names, time_channel)
+            names = case.names
+        else:
+            values = as_array(item, f"Case {index}")
+            case = Case(values[None] if values.ndim == 1 else values)
+        if case.values.ndim != 2 or len(case.values) == 0:
             raise ValueError(
-                f"Case {index} has shape {case.shape}; expected (n_channels, n_timepoints) or "
-                "(n_timepoints,)."
+                f"Case {index} has shape {case.values.shape}; expected (n_channels, n_timepoints) "
+                "or (n_timepoints,)."
             )
-        case = case[None] if case.ndim == 1 else case.T if _is_frame(item) else case
-        if data and len(case) != len(data[0]):
+        yield case
+
+
+def _from_cases(each: Iterable[Case]) -> Cases:
+    """Collect cases, which must agree in their channels and in the kind of their timestamps."""
+    data: list[np.ndarray] = []
+    names = times = None
+    kinds: dict[str, int] = {}  # the first case with each kind of timestamps
+    for index, case in enumerate(each):
+        if data and len(case.values) != len(data[0]):
             raise ValueError(
-                f"Case {index} has shape {case.shape} and case 0 has shape {data[0].shape}, but "
-                "each case is (n_channels, n_timepoints), with the same channels. If yours are "
+                f"Case {index} has shape {case.values.shape} and case 0 has shape {data[0].shape}, "
+                "but each case is (n_channels, n_timepoints), with the same channels. If yours are "
                 "(n_timepoints, n_channels), transpose them: [case.T for case in X]."
             )
-        data.append(case)
-    return data
+        data.append(case.values)
+        names, times = names or case.names, case.times if times is None else times
+        kinds.setdefault("number" if case.times is None else case.times.kind, index)
+    cases = _from_arrays(data)
+    if len(kinds) > 1 and cases.lengths.min() > 0:
+        found = " and ".join(f"{kind}s in case {index}" for kind, index in kinds.items())
+        raise ValueError(f"The time channel holds {found}. Use one kind in all cases.")
+    return replace(cases, names=names, times=times)
 
 
 def _check_channels(estimator: BaseEstimator, cases: Cases) -> None:
     if cases.n_channels == estimator.n_channels_in_:
         return
-    mend = "[case.T for case in X]" if cases.container == "list" else "X.transpose(0, 2, 1)"
     advice = (
         "A 2D X is (n_cases, n_timepoints) with one channel; pass a single case as [case]."
         if cases.container == "table"
-        else f"If the time and channel axes are swapped, transpose them: {mend}."
+        else f"If the time and channel axes are swapped, transpose them: {_transposition(cases)}."
     )
     raise ValueError(
         f"X has {cases.n_channels} channels, but {type(estimator).__name__} was fitted on "
@@ -215,33 +201,14 @@ def _check_channels(estimator: BaseEstimator, cases: Cases) -> None:
     )
 
 
-def _without_padding(cases: Cases) -> Cases:
-    """Cut from each case its last time points that are NaN in every channel."""
-    if cases.lengths.min() == 0:
-        raise ValueError(f"Case {cases.lengths.argmin()} is empty.")
-    data = cases.data
-    last = data[:, 0, -1] if isinstance(data, np.ndarray) else [case.item(0, -1) for case in data]
-    padded = np.flatnonzero(np.isnan(last))
-    if len(padded) == 0:
-        return cases
-    cases, lengths = replace(cases, padded_lengths=cases.lengths), cases.lengths.copy()
-    for index in padded:
-        present = ~np.isnan(data[index]).all(axis=0)
-        if not present.any():
-            raise ValueError(f"Case {index} is empty: all its values are NaN.")
-        lengths[index] -= present[::-1].argmax()
-    if isinstance(data, np.ndarray) and lengths.min() == lengths.max():
-        return replace(cases, data=data[:, :, : lengths[0]], lengths=lengths)
-    cut = [case[:, :n] for case, n in zip(data, lengths, strict=True)]
-    return replace(cases, data=cut, lengths=lengths)
+def _warn_of_layout(X: Any, cases: Cases) -> None:
+    if cases.container != "table":
+        if cases.names is None:  # named columns leave no doubt which axis is the channels
+            longest = int(cases.lengths.max())
+            plausibility.warn_if_transposed(cases.n_channels, longest, _transposition(cases))
+    elif isinstance(cases.data, np.ndarray):
+        plausibility.warn_if_long_table(cases.data[:, 0], column_labels(X) if is_frame(X) else [])
 
 
-def _blocks(cases: Cases) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Yield (first case, first time point, 3D view) for small blocks that cover the cases."""
-    span = max(1, _SCAN_SAMPLES // cases.n_channels)
-    data = cases.data
-    step = max(1, span // cases.width) if isinstance(data, np.ndarray) else 1
-    for first in range(0, len(data), step):
-        group = data[first : first + step] if isinstance(data, np.ndarray) else data[first][None]
-        for start in range(0, group.shape[2], span):
-            yield first, start, group[:, :, start : start + span]
+def _transposition(cases: Cases) -> str:
+    return "[case.T for case in X]" if cases.container == "list" else "X.transpose(0, 2, 1)"

@@ -10,7 +10,7 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .arrays import is_tensor
-from .series import Cases
+from .cases import Cases
 from .weights import read_weights
 
 
@@ -28,8 +28,11 @@ def read_classes(y: Any, owner: str, *, allow_indicator: bool = False) -> np.nda
     return labels
 
 
-def read_point_labels(y: Any, cases: Cases) -> list[np.ndarray]:
-    """Return one label per time point of each case. Labels of NaN padding are cut off."""
+def read_point_labels(y: Any, cases: Cases, *, allow_single: bool = False) -> list[np.ndarray]:
+    """Return one label per time point of each case. Labels of NaN padding are cut off.
+
+    With `allow_single`, a case may have one label for all its time points.
+    """
     rows = list(_as_labels(y) if hasattr(y, "shape") else y)
     if len(rows) != len(cases):
         raise ValueError(
@@ -40,6 +43,8 @@ def read_point_labels(y: Any, cases: Cases) -> list[np.ndarray]:
     result = []
     for index, (row, length) in enumerate(zip(rows, cases.lengths, strict=True)):
         labels = _as_labels(row)
+        if allow_single and labels.ndim == 0:
+            labels = np.broadcast_to(labels, length)
         labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
         if labels.shape not in ((length,), (padded_lengths[index],)):
             raise ValueError(

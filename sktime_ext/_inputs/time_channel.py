@@ -8,8 +8,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .._numerics.kernels import kernel
+from .cases import Cases
 from .packed import BLOCK_SAMPLES, group_cases, pack
-from .series import Cases
+from .timestamps import Times
 
 FIRST, SECOND, LAST, COUNT = range(4)
 _MIN_TICKS = 32  # how many of its type's smallest steps a mean gap must span
@@ -60,7 +61,8 @@ def read_clocks(cases: Cases, channel: int) -> np.ndarray:
     for index in np.flatnonzero(
         _is_coarse(clocks, np.dtype(np.float32)) | _is_stuck(clocks)
     ).tolist():
-        check_resolution(clocks[index], cases[index].dtype, f"Case {index}", ended=True)
+        dtype = cases[index].dtype if cases.times is None else cases.times.dtype
+        check_resolution(clocks[index], dtype, f"Case {index}", ended=True)
     return clocks
 
 
@@ -85,6 +87,21 @@ def extend_clocks(
         f"{name(index)} has timestamps that run backwards {where}, by "
         f"{clocks[index, LAST] - stamp:g}. Sort it by time, or check time_channel."
     )
+
+
+def kind_of(times: Times | None) -> str:
+    """Return what a time channel holds: "datetime", "duration" or "number"."""
+    return "number" if times is None else times.kind
+
+
+def check_kind(times: Times | None, fitted_kind: str, name: str) -> None:
+    """Refuse plain numbers after a fit on datetimes or durations, and the other way round."""
+    kind = kind_of(times)
+    if (kind == "number") != (fitted_kind == "number") and not (times and times.missing.all()):
+        raise ValueError(
+            f"{name} has {kind}s in its time channel, but fit had {fitted_kind}s, and the unit of "
+            "plain numbers is unknown. Use the same kind in both."
+        )
 
 
 def check_resolution(clock: np.ndarray, dtype: np.dtype, name: str, *, ended: bool) -> None:

@@ -81,19 +81,19 @@ class SpectrogramDisplay(Display):
         """
         check_kind(estimator, "n_fft_", "STFTFeaturizer")
         channel = check_index(channel, "channel", range(estimator.n_channels_in_))
-        frames = _transform_case(estimator, case, "sequence")
+        params, frames = estimator.fitted_params_, _transform_case(estimator, case, "sequence")
         values = frames.reshape(estimator.n_channels_in_, estimator.n_bins_, -1)[channel]
-        values = np.abs(values) if estimator.scale == "complex" else values
-        rate = estimator.sample_rate
+        values = np.abs(values) if params["scale"] == "complex" else values
+        rate = params["sample_rate"]
         centres = np.arange(values.shape[1]) * estimator.hop_length_
-        times = (centres + (0 if estimator.center else estimator.n_fft_ / 2)) / (rate or 1)
+        times = (centres + (0 if params["center"] else estimator.n_fft_ / 2)) / (rate or 1)
         time_label = "Time (s)" if rate else "Time (samples)"
-        if estimator.n_mfcc:
+        if params["n_mfcc"]:
             rows, labels = np.arange(len(values)), ("MFCC", "Value")
         else:
-            value_label = {"log": _DECIBELS, "power": "Power"}.get(estimator.scale, "Magnitude")
+            value_label = {"log": _DECIBELS, "power": "Power"}.get(params["scale"], "Magnitude")
             rows = estimator.frequencies_
-            labels = f"Frequency ({'Hz' if rate else 'cycles a sample'})", value_label
+            labels = f"Frequency ({'Hz' if rate else 'cycles per sample'})", value_label
         return cls(values, times, rows, (time_label, *labels)).plot(ax, **style)
 
     def plot(self, ax: Any = None, *, colorbar: bool = True, **style: Any) -> Self:
@@ -209,9 +209,9 @@ class ReconstructionDisplay(Display):
             The drawn display.
         """
         check_kind(estimator, "step_", "HiPPOFeaturizer")
-        cases, clock = (
-            read_series(estimator, [case], reset=False, scan=False),
-            estimator._time_channel(),
+        params, clock = estimator.fitted_params_, estimator.time_channel_
+        cases = read_series(
+            estimator, _as_collection(case), reset=False, scan=False, time_channel=clock
         )
         signals = [c for c in range(cases.n_channels) if c != clock]
         channel = check_index(signals[0] if channel is None else channel, "channel", cases[0])
@@ -226,13 +226,13 @@ class ReconstructionDisplay(Display):
         present = ~np.isnan(values)
         if not present.any():
             raise ValueError(f"Channel {channel} has no sample that is not missing.")
-        times, values, whole = times[present], values[present], estimator.measure == "legs"
-        n_points = max(len(present), 8 * estimator.order) if whole else None
+        times, values, whole = times[present], values[present], params["measure"] == "legs"
+        n_points = max(len(present), 8 * params["order"]) if whole else None
         memory = estimator.inverse_transform(state[None], n_timepoints or n_points)
         memory = memory.reshape(len(signals), -1)[signals.index(channel)]
         step = (times[-1] - start) / len(memory) if whole else estimator.step_
         memory_times = times[-1] - step * (np.arange(len(memory), 0, -1) - 0.5)
-        name = f"{estimator.measure}, order {estimator.order}" if name is None else name
+        name = f"{params['measure']}, order {params['order']}" if name is None else name
         return cls(times, values, memory_times, memory, name).plot(ax, **style)
 
     def plot(self, ax: Any = None, *, show_series: bool = True, **style: Any) -> Self:
@@ -268,8 +268,13 @@ class ReconstructionDisplay(Display):
 
 
 def _transform_case(estimator: Any, case: Any, output: str) -> np.ndarray:
-    featurizer = deepcopy(estimator).set_params(output=output).set_output(transform="default")
-    return featurizer.transform([case])[0]
+    featurizer = deepcopy(estimator).set_output(transform="default")
+    featurizer.fitted_params_["output"] = output
+    return featurizer.transform(_as_collection(case))[0]
+
+
+def _as_collection(case: Any) -> list[Any]:
+    return [np.asarray(case) if isinstance(case, list) else case]  # a list of lists is a 2D table
 
 
 def _edges(centres: np.ndarray) -> np.ndarray:

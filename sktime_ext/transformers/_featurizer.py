@@ -60,6 +60,11 @@ def channel_names(transformer: Estimator, input_features: Any) -> list[str]:
 class SeriesFeaturizer(TransformerMixin, Estimator):
     """A transformer of whole series, into a table or into sequences."""
 
+    def _expected_input(self) -> tuple[list[str] | None, dict[str, Any] | None]:
+        """Return the channel names and the levels that `fit` saw, for a stream to check."""
+        names = getattr(self, "channel_names_in_", None)
+        return None if names is None else names.tolist(), getattr(self, "_levels_", None)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True

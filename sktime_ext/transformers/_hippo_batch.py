@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from .._inputs.cases import Cases, check_values
 from .._inputs.packed import BLOCK_SAMPLES, group_cases, pack
-from .._inputs.series import Cases, check_values
 from .._inputs.time_channel import as_times, origin_of, pack_timed
 from .._numerics.hippo import weights
 from .._numerics.hippo.measures import WINDOWED, Settings

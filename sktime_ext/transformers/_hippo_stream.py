@@ -1,34 +1,26 @@
 """The online form of HiPPOFeaturizer."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._base import check_output_size
 from .._inputs import time_channel as clocks
-from .._inputs.chunks import read_chunk
-from .._inputs.series import _is_frame, as_array
+from .._inputs.channels import Case, Names, time_origin
+from .._inputs.chunks import finite_samples, read_chunk
+from .._inputs.plausibility import warn_if_rescaled
 from .._numerics.hippo.measures import Settings
 from .._numerics.hippo.memory import Past, advance, empty_past
 from .._saved import Versioned
 from ._hippo_batch import diverged
 
-if TYPE_CHECKING:
-    from .hippo import HiPPOFeaturizer
-
 
 class HiPPOStream(Versioned):
     """The memory of one series that arrives in chunks. Made by :meth:`HiPPOFeaturizer.stream`.
 
-    It holds a state a channel, or for an exact ``legt``, ``chebt`` or ``fout`` memory the samples
-    in the window. It can be pickled at any point.
-
-    Parameters
-    ----------
-    featurizer : HiPPOFeaturizer
-        A fitted transformer. Later changes to it do not reach the stream.
+    It holds one state per channel, or for an exact ``legt``, ``chebt`` or ``fout`` memory the
+    samples in the window. It can be pickled at any point. Later changes to the featurizer do not
+    reach it.
 
     Attributes
     ----------
@@ -36,12 +28,23 @@ class HiPPOStream(Versioned):
         Time points taken in so far.
     """
 
-    def __init__(self, featurizer: HiPPOFeaturizer) -> None:
-        self._settings: tuple = tuple(featurizer._settings())
-        self._stride = int(featurizer.stride) if featurizer.output == "sequence" else None
-        self._time_channel, self._step = featurizer._time_channel(), featurizer.step_
-        self._n_channels = featurizer.n_channels_in_
-        self._pasts: list[tuple] = [tuple(empty_past(featurizer.order))] * featurizer._n_signals()
+    def __init__(
+        self,
+        settings: Settings,
+        n_channels: int,
+        names: Names,
+        levels: dict[str, Any] | None,
+        *,
+        stride: int | None,
+        time_channel: int | None,
+        time_kind: str,
+        step: float,
+    ) -> None:
+        self._settings, self._stride = settings._asdict(), stride  # no stride: final states only
+        self._n_channels, self._names, self._levels = n_channels, names, levels
+        self._time_channel, self._time_kind, self._step = time_channel, time_kind, step
+        n_signals = n_channels - (time_channel is not None)
+        self._pasts = [empty_past(settings.order)._asdict()] * n_signals
         self._dtype = "float32"
         self._clock, self._origin = np.zeros(4), 0
         # The first stamped sample is as long as the second, so it has to wait for it.
@@ -54,7 +57,8 @@ class HiPPOStream(Versioned):
         Parameters
         ----------
         chunk : array-like of shape (n_channels, n_timepoints) or (n_timepoints,)
-            The samples, of which there may be none. NaN is a missing sample.
+            The samples, of which there may be none. NaN is a missing sample. A DataFrame has a
+            row per time point.
 
         Returns
         -------
@@ -62,7 +66,9 @@ class HiPPOStream(Versioned):
             The features of the series so far or, with ``output="sequence"``, the frames that this
             chunk completes. They are float32 while all samples have been.
         """
-        samples = read_chunk(chunk, self._n_channels, allow_nan=True)
+        case = read_chunk(chunk, self._n_channels, self._names, self._time_channel)
+        samples = finite_samples(case.values, allow_nan=True)
+        warn_if_rescaled([case.values], self._time_channel, self._levels, "The chunk")
         n_new = samples.shape[1]
         n_seen = self.n_samples_seen_ + n_new
         dtype = "float64" if n_new and samples.dtype == np.float64 else self._dtype
@@ -70,7 +76,7 @@ class HiPPOStream(Versioned):
             times = np.arange(self.n_samples_seen_ + 1.0, n_seen + 1.0)
             result, self._pasts = self._advance(times, samples, n_seen, dtype)
         else:
-            clock, origin, points = self._read_times(chunk, samples, self._time_channel)
+            clock, origin, points = self._read_times(case, samples, self._time_channel)
             times = points[0] - clocks.start_times(clock, self._step)
             waits = clock[clocks.COUNT] < 2
             n_ready = 0 if waits and self._stride else len(times)
@@ -83,26 +89,34 @@ class HiPPOStream(Versioned):
         return result
 
     def _read_times(
-        self, chunk: Any, samples: np.ndarray, channel: int
-    ) -> tuple[np.ndarray, int, np.ndarray]:
+        self, case: Case, samples: np.ndarray, channel: int
+    ) -> tuple[np.ndarray, Any, np.ndarray]:
         """Return the new clock and origin, and the samples not yet used, with their times first."""
         if samples.size == 0:
             return self._clock, self._origin, self._waiting
-        given = np.atleast_2d(as_array(chunk))  # `samples` has int64 stamps rounded
-        stamps = (given.T if _is_frame(chunk) else given)[channel]
-        origin = self._origin if self._clock[clocks.COUNT] else clocks.origin_of(stamps)
-        times, clock = clocks.as_times(stamps, origin), self._clock.copy()
-        values = np.delete(samples, channel, axis=0).astype(np.float64, order="C")
+        clocks.check_kind(case.times, self._time_kind, "The chunk")
+        started = self._clock[clocks.COUNT] > 0
+        if case.times is None:
+            stamps = case.values[channel]  # `samples` has int64 stamps rounded
+            origin: Any = self._origin if started else clocks.origin_of(stamps)
+            times, dtype = clocks.as_times(stamps, origin), stamps.dtype
+        else:
+            origin = self._origin if started else time_origin(case.times)
+            times, dtype = case.times.since(origin), case.times.dtype
+        clock, values = (
+            self._clock.copy(),
+            np.delete(samples, channel, axis=0).astype(np.float64, order="C"),
+        )
         clocks.extend_clocks(
             clock[None], times, values, np.array([0, len(times)]), lambda _: "The chunk"
         )
-        clocks.check_resolution(clock, stamps.dtype, "The stream", ended=False)
+        clocks.check_resolution(clock, dtype, "The stream", ended=False)
         return clock, origin, np.hstack([self._waiting, np.vstack([times, values])])
 
     def _advance(
         self, times: np.ndarray, values: np.ndarray, n_seen: int, dtype: str
-    ) -> tuple[np.ndarray, list[tuple]]:
-        settings, stride, n = Settings(*self._settings), self._stride, len(times)
+    ) -> tuple[np.ndarray, list[dict[str, Any]]]:
+        settings, stride, n = Settings(**self._settings), self._stride, len(times)
         counts = (
             np.arange(stride - (n_seen - n) % stride, n + 1, stride) if stride else np.array([n])
         )
@@ -111,9 +125,9 @@ class HiPPOStream(Versioned):
         result, pasts, regular = np.empty(shape, dtype), [], self._time_channel is None
         for out, past, row in zip(result, self._pasts, values, strict=True):
             try:
-                out[:], past = advance(settings, Past(*past), times, row, counts, regular=regular)
+                out[:], new = advance(settings, Past(**past), times, row, counts, regular=regular)
             except FloatingPointError:
                 raise diverged("The chunk") from None
-            pasts.append(tuple(past))
+            pasts.append(new._asdict())
         frames = result.reshape(len(values) * settings.order, len(counts))
         return frames if stride else frames[:, 0], pasts

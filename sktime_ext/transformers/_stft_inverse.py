@@ -1,30 +1,36 @@
 """Complex spectra, in the containers that STFTFeaturizer returns, back to series."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._base import check_output_size
-from .._numerics.stft.spectrogram import invert
+from .._numerics.stft.spectrogram import Framing, invert
 from .._numerics.threads import map_blocks
-
-if TYPE_CHECKING:
-    from .stft import STFTFeaturizer
+from ._stft_spectrum import Spectrum
 
 _BLOCK_VALUES = 2**17
 
 
-def invert_cases(stft: STFTFeaturizer, Z: Any, n_timepoints: Any) -> Any:
-    """Return the series of `Z`: a list for a list, and otherwise 3D, padded with NaN."""
-    framing, n_channels = stft._framing(), stft.n_channels_in_
+def invert_cases(
+    Z: Any,
+    spectrum: Spectrum,
+    n_channels: int,
+    n_timepoints: Any,
+    usual_length: int | None,
+    n_threads: int | None,
+) -> Any:
+    """Return the series of `Z`: a list for a list, and otherwise 3D, padded with NaN.
+
+    Without `n_timepoints`, a case gets `usual_length` if that gives its number of frames.
+    """
+    framing = spectrum.framing
     is_list = isinstance(Z, list | tuple) or getattr(Z, "dtype", None) == np.dtype(object)
-    cases = [_read_spectra(case, i, n_channels * stft.n_bins_) for i, case in enumerate(Z)]
+    cases = [_read_spectra(case, i, n_channels * spectrum.n_bins) for i, case in enumerate(Z)]
     if not cases:
         raise ValueError("Z has no cases.")
     counts = np.array([case.shape[1] for case in cases])
-    lengths = _lengths(stft, counts, n_timepoints)
+    lengths = _lengths(framing, counts, n_timepoints, usual_length)
     dtype = np.result_type(np.complex64, *{case.dtype for case in cases})
     n_samples = lengths.sum(dtype=float) if is_list else float(lengths.max()) * len(cases)
     check_output_size(n_samples * n_channels * dtype.itemsize / 2, "Lower n_timepoints.")
@@ -40,8 +46,8 @@ def invert_cases(stft: STFTFeaturizer, Z: Any, n_timepoints: Any) -> Any:
         spectra = (
             np.stack(stacked, dtype=dtype) if len(stacked) > 1 else np.asarray(stacked[0], dtype)
         )
-        rows = spectra.reshape(-1, stft.n_bins_, spectra.shape[-1])
-        series = invert(rows, stft.window_, framing, lengths[indices].max())
+        rows = spectra.reshape(-1, spectrum.n_bins, spectra.shape[-1])
+        series = invert(rows, spectrum.window, framing, lengths[indices].max())
         for i, case in zip(indices, series.reshape(len(indices), n_channels, -1), strict=True):
             if not np.isfinite(case).all():
                 raise ValueError(f"Case {i} of Z contains NaN or infinity, or overflows {real}.")
@@ -52,7 +58,7 @@ def invert_cases(stft: STFTFeaturizer, Z: Any, n_timepoints: Any) -> Any:
         alike = np.flatnonzero(counts == count)
         step = max(1, _BLOCK_VALUES // cases[alike[0]].size)
         blocks += [alike[first : first + step] for first in range(0, len(alike), step)]
-    map_blocks(fill, blocks, stft.n_threads)
+    map_blocks(fill, blocks, n_threads)
     return out
 
 
@@ -69,9 +75,10 @@ def _read_spectra(case: Any, index: int, height: int) -> np.ndarray:
     return case
 
 
-def _lengths(stft: STFTFeaturizer, counts: np.ndarray, n_timepoints: Any) -> np.ndarray:
+def _lengths(
+    framing: Framing, counts: np.ndarray, n_timepoints: Any, usual: int | None
+) -> np.ndarray:
     if n_timepoints is None:
-        framing, usual = stft._framing(), stft.n_timepoints_
         shortest = np.maximum((counts - 1) * framing.hop + framing.n_fft - 2 * framing.pad, 1)
         return np.where(counts == framing.count(usual), usual, shortest) if usual else shortest
     lengths = np.asarray(n_timepoints)

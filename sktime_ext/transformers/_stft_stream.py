@@ -1,31 +1,23 @@
 """The online form of STFTFeaturizer."""
 
-from __future__ import annotations
-
-from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._base import check_output_size
-from .._inputs.chunks import read_chunk
+from .._inputs.channels import Names
+from .._inputs.chunks import finite_samples, read_chunk
+from .._inputs.plausibility import warn_if_rescaled
 from .._numerics.stft.frame_blocks import FrameBlocks
 from .._saved import Versioned
-from ._stft_settings import too_large
-
-if TYPE_CHECKING:
-    from .stft import STFTFeaturizer
+from ._stft_spectrum import Spectrum, too_large
 
 
 class STFTStream(Versioned):
     """The frames of one series that arrives in chunks. Made by :meth:`STFTFeaturizer.stream`.
 
-    It holds less than a frame of samples, and can be pickled at any point.
-
-    Parameters
-    ----------
-    featurizer : STFTFeaturizer
-        A fitted transformer. Later changes to it do not reach the stream.
+    It holds less than a frame of samples, and can be pickled at any point. Later changes to the
+    featurizer do not reach it.
 
     Attributes
     ----------
@@ -37,10 +29,18 @@ class STFTStream(Versioned):
 
     _held: np.ndarray  # (n_channels, n), from the start of the next frame
 
-    def __init__(self, featurizer: STFTFeaturizer) -> None:
-        self._pad = featurizer._framing().pad
-        self._featurizer = copy(featurizer).set_params(center=False)  # the stream does the padding
-        self._restart()
+    def __init__(
+        self,
+        spectrum: Spectrum,
+        n_channels: int,
+        names: Names,
+        levels: dict[str, Any] | None,
+        n_threads: int | None,
+    ) -> None:
+        self._spectrum = spectrum._replace(center=False)._asdict()  # the stream does the padding
+        self._pad, self._n_threads = spectrum.framing.pad, n_threads
+        self._names, self._levels = names, levels
+        self._restart(n_channels)
 
     def update(self, chunk: Any) -> np.ndarray:
         """Take in the next samples. A chunk that is refused leaves the stream as it was.
@@ -48,16 +48,18 @@ class STFTStream(Versioned):
         Parameters
         ----------
         chunk : array-like of shape (n_channels, n_timepoints) or (n_timepoints,)
-            The samples, of which there may be none.
+            The samples, of which there may be none. A DataFrame has a row per time point.
 
         Returns
         -------
         frames : ndarray of shape (n_channels * n_bins, n_new_frames)
             The frames that this chunk completes. They are float32 while all samples have been.
         """
-        samples = read_chunk(chunk, len(self._held))
+        values = read_chunk(chunk, len(self._held), self._names).values
+        samples = finite_samples(values)
+        warn_if_rescaled([values], None, self._levels, "The chunk")
         n_new = samples.shape[1]
-        hop, n_fft = self._featurizer.hop_length_, self._featurizer.n_fft_
+        hop, n_fft = self._spectrum["hop"], len(self._spectrum["window"])
         # Where the hop exceeds the frame, the next frame may start after the samples seen so far.
         skip = max(0, self.n_frames_ * hop - self._pad - self.n_samples_seen_)
         held = np.concatenate([self._held, samples[:, skip:]], axis=1) if n_new else self._held
@@ -76,29 +78,29 @@ class STFTStream(Versioned):
         frames : ndarray of shape (n_channels * n_bins, n_new_frames)
             The frames that reach past the last sample, padded with zeros.
         """
-        framing = self._featurizer._framing()
+        framing = Spectrum(**self._spectrum).framing
         total = int(framing.count(self.n_samples_seen_ + 2 * self._pad))
         count = total - self.n_frames_ if self.n_samples_seen_ else 0
         missing = max(0, (count - 1) * framing.hop + framing.n_fft - self._held.shape[1])
         frames = self._frames(np.pad(self._held, [(0, 0), (0, missing * (count > 0))]), count)
-        self._restart()
+        self._restart(len(self._held))
         return frames
 
-    def _restart(self) -> None:
-        self._held = np.zeros((self._featurizer.n_channels_in_, self._pad), np.float32)
+    def _restart(self, n_channels: int) -> None:
+        self._held = np.zeros((n_channels, self._pad), np.float32)
         self.n_samples_seen_: int = 0
         self.n_frames_: int = 0
 
     def _frames(self, samples: np.ndarray, count: int) -> np.ndarray:
-        stft = self._featurizer
-        height = len(samples) * stft.n_bins_
+        spectrum = Spectrum(**self._spectrum)
+        height = len(samples) * spectrum.n_bins
         if count == 0:
             return np.empty(
-                (height, 0), np.result_type(samples, 1j if stft.scale == "complex" else 1)
+                (height, 0), np.result_type(samples, 1j if spectrum.scale == "complex" else 1)
             )
-        analyser = stft._analyser(samples.dtype)
+        analyser = spectrum.analyser(samples.dtype)
         check_output_size(height * count * analyser.dtype.itemsize, "Pass shorter chunks.")
-        blocks = FrameBlocks(samples[None], np.array(samples.shape[1:]), analyser, stft.n_threads)
+        blocks = FrameBlocks(samples[None], np.array(samples.shape[1:]), analyser, self._n_threads)
         try:
             return blocks.sequences()[0]
         except FloatingPointError:

@@ -1,6 +1,6 @@
 """A series' history as coefficients in an orthonormal basis."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +9,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import check_choice, check_count, check_output_size
 from .._inputs import time_channel as clocks
+from .._inputs.arrays import as_array, result_dtype
+from .._inputs.cases import Cases, check_values
+from .._inputs.channels import find_time_channel
 from .._inputs.lazy import is_dask_array, map_cases
-from .._inputs.series import Cases, as_array, check_values, read_series, result_dtype
+from .._inputs.series import read_series
+from .._inputs.timestamps import read_period
 from .._numerics.hippo.measures import DISCRETIZATIONS, MEASURES, Settings, basis, transition
 from .._numerics.hippo.steps import euler_diverges
-from ._featurizer import SeriesFeaturizer, check_input_features, refuse_frame_output
+from ._featurizer import SeriesFeaturizer, channel_names, refuse_frame_output
 from ._hippo_batch import Batch, count_frames
 from ._hippo_stream import HiPPOStream
 
@@ -64,7 +68,7 @@ class HiPPOFeaturizer(SeriesFeaturizer):
     Parameters
     ----------
     order : int, default=32
-        Coefficients a channel, at most 1,024.
+        Coefficients per channel, at most 1,024.
     measure : {"legs", "legt", "lagt", "chebt", "fout"}, default="legs"
         What is remembered, and in which basis.
 
@@ -73,9 +77,9 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         - ``"lagt"``: the past, fading on the scale `window`; Laguerre polynomials.
         - ``"chebt"``: the last `window`, most of all its ends; Chebyshev polynomials.
         - ``"fout"``: the last `window`; a constant, cos 1, sin 1, cos 2, and so on.
-    window : float, default=None
-        In samples, or in the unit of `time_channel`. None is the median training length.
-        ``"legs"`` has no use for it.
+    window : float, str or timedelta, default=None
+        In samples, or in the unit of `time_channel`. With datetimes it is seconds, or a duration
+        such as ``"6h"``. None is the median training length. ``"legs"`` ignores it.
     discretization : {"exact", "zoh", "bilinear", "euler", "backward_euler"}, default="exact"
         ``"exact"`` is the true projection. The others step the equation of
         :func:`hippo_matrices`. ``"euler"`` is refused where it diverges.
@@ -83,21 +87,28 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         The final state as a table, or the states along the way.
     stride : int, default=1
         A sequence has the state after `stride` samples, after twice as many, and so on.
-    time_channel : int, default=None
-        The channel that holds timestamps, which must not decrease. It gets no features.
+    time_channel : int or str, default=None
+        The position or name of a channel of timestamps, which must not decrease. It gets no
+        features. In a DataFrame it may hold datetimes or durations.
     n_threads : int, default=None
         None uses as many threads as the process's BLAS and OpenMP limits allow.
 
     Attributes
     ----------
     window_ : float
-        The window in use.
+        The window in use; in seconds, with datetimes.
     step_ : float
         The typical time between training samples; 1 without `time_channel`.
     n_timepoints_ : int
         The median training length.
+    time_channel_ : int or None
+        The position of the time channel.
+    fitted_params_ : dict
+        The other parameters that the output depends on, as they were at `fit`.
     n_channels_in_ : int
         Channels seen in `fit`, with the time channel.
+    channel_names_in_ : ndarray of str
+        Their names. Only after a fit on tables with named columns.
     n_features_in_ : int
         The width seen in `fit`. Only for 2D input.
     feature_names_in_ : ndarray of str
@@ -130,11 +141,11 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         self,
         order: int = 32,
         measure: str = "legs",
-        window: float | None = None,
+        window: Any = None,
         discretization: str = "exact",
         output: str = "features",
         stride: int = 1,
-        time_channel: int | None = None,
+        time_channel: int | str | None = None,
         n_threads: int | None = None,
     ) -> None:
         self.order = order
@@ -176,13 +187,14 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         Returns
         -------
         Z : ndarray or list of ndarray
-            A table of `order` columns a channel, channel after channel. Or sequences of shape
+            A table of `order` columns per channel, channel after channel. Or sequences of shape
             (n_cases, n_features, n_frames): a list if `X` was one.
         """
         check_is_fitted(self)
         if is_dask_array(X):
             return map_cases(self.transform, X)
-        cases = read_series(self, X, reset=False, scan=False)
+        cases = read_series(self, X, reset=False, scan=False, time_channel=self.time_channel_)
+        clocks.check_kind(cases.times, self._time_kind_, "X")
         return self._transform(cases, self._read_clocks(cases))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -225,7 +237,8 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         """
         check_is_fitted(self)
         check_count(n_timepoints, "n_timepoints", or_=[None])
-        states, n_features = as_array(Z, "Z"), self._n_signals() * self.order
+        measure, order = self.fitted_params_["measure"], self.fitted_params_["order"]
+        states, n_features = as_array(Z, "Z"), self._n_signals() * order
         if states.ndim != 2 or states.shape[1] != n_features:
             raise ValueError(
                 f"Z has shape {states.shape}; expected (n_cases, {n_features}). Of sequences, pass "
@@ -234,17 +247,17 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         if not np.isfinite(states).all():
             raise ValueError("Z contains NaN or infinity.")
         span = self.window_ / self.step_
-        if self.measure == "legs":
+        if measure == "legs":
             span = n_timepoints or self.n_timepoints_
         n = int(n_timepoints or max(1, np.ceil(span - 0.5)))
-        rows, dtype = states.reshape(-1, self.order), result_dtype(states.dtype)
+        rows, dtype = states.reshape(-1, order), result_dtype(states.dtype)
         check_output_size(len(rows) * n * dtype.itemsize, "Lower n_timepoints.")
         X = np.full((len(rows), n), np.nan, dtype)
-        oldest = _OLDEST_LAGUERRE_AGE if self.measure == "lagt" else 1.0
-        step = _BASIS_VALUES // self.order
+        oldest = _OLDEST_LAGUERRE_AGE if measure == "lagt" else 1.0
+        step = _BASIS_VALUES // order
         for first in range(max(0, n - max(1, int(oldest * span + 0.5))), n, step):
             ages = np.minimum((n - 0.5 - np.arange(first, min(first + step, n))) / span, oldest)
-            X[:, first : first + step] = rows @ basis(self.measure, self.order, ages).T
+            X[:, first : first + step] = rows @ basis(measure, order, ages).T
         return X if hasattr(self, "n_features_in_") else X.reshape(-1, self._n_signals(), n)
 
     def stream(self) -> HiPPOStream:
@@ -257,7 +270,16 @@ class HiPPOFeaturizer(SeriesFeaturizer):
             ``output="sequence"``, the frames that the chunk completes.
         """
         check_is_fitted(self)
-        return HiPPOStream(self)
+        is_sequence = self.fitted_params_["output"] == "sequence"
+        return HiPPOStream(
+            self._settings(),
+            self.n_channels_in_,
+            *self._expected_input(),
+            stride=self.fitted_params_["stride"] if is_sequence else None,
+            time_channel=self.time_channel_,
+            time_kind=self._time_kind_,
+            step=self.step_,
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the table's columns, or the sequences' channels.
@@ -265,16 +287,16 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         Parameters
         ----------
         input_features : array-like of str, default=None
-            Only checked against the names seen in `fit`.
+            Names for the channels, if they had none in `fit`.
 
         Returns
         -------
         feature_names_out : ndarray of str
-            Names such as ``ch0_legs3``. Channels keep the numbers that they have in the input.
+            Names such as ``ch0_legs3``. Channels keep their names or numbers from the input.
         """
-        check_input_features(self, input_features)
-        channels = [c for c in range(self.n_channels_in_) if c != self._time_channel()]
-        names = [f"ch{c}_{self.measure}{n}" for c in channels for n in range(self.order)]
+        channels, settings = channel_names(self, input_features), self._settings()
+        signals = [name for c, name in enumerate(channels) if c != self.time_channel_]
+        names = [f"{name}_{settings.measure}{n}" for name in signals for n in range(settings.order)]
         return np.array(names, object)
 
     def __sklearn_tags__(self) -> Tags:
@@ -284,7 +306,20 @@ class HiPPOFeaturizer(SeriesFeaturizer):
 
     def _fit(self, X: Any) -> tuple[Cases, np.ndarray | None]:
         self._check_parameters()
-        cases = read_series(self, X, reset=True, scan=False)
+        self.fitted_params_: dict[str, Any] = {
+            "order": int(self.order),
+            "measure": str(self.measure),
+            "discretization": str(self.discretization),
+            "output": str(self.output),
+            "stride": int(self.stride),
+        }
+        cases = read_series(self, X, reset=True, scan=False, time_channel=self.time_channel)
+        self.time_channel_ = (
+            None
+            if self.time_channel is None
+            else find_time_channel(self.time_channel, cases.names, cases.n_channels)
+        )
+        self._time_kind_ = clocks.kind_of(cases.times)
         timing = self._read_clocks(cases)
         self.step_, durations = 1.0, cases.lengths
         if timing is not None:
@@ -292,7 +327,10 @@ class HiPPOFeaturizer(SeriesFeaturizer):
             self.step_ = float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0
             durations = timing[:, clocks.LAST] - clocks.start_times(timing, self.step_)
         self.n_timepoints_ = int(np.median(cases.lengths))
-        self.window_ = float(np.median(durations) if self.window is None else self.window)
+        if self.window is None:
+            self.window_ = float(np.median(durations))
+        else:
+            self.window_ = read_period(self.window, self._time_kind_, "window")
         stepped = self.discretization == "euler" and self.measure != "legs"
         if stepped and euler_diverges(self.measure, int(self.order), self.window_ / self.step_):
             raise ValueError(
@@ -304,16 +342,17 @@ class HiPPOFeaturizer(SeriesFeaturizer):
 
     def _transform(self, cases: Cases, timing: np.ndarray | None) -> Any:
         starts = np.zeros(len(cases)) if timing is None else clocks.start_times(timing, self.step_)
-        batch = Batch(self._settings(), cases, self._time_channel(), starts, self.n_threads)
-        state_bytes = self._n_signals() * int(self.order) * cases.dtype.itemsize
-        if self.output == "features":
+        settings, stride = self._settings(), self.fitted_params_["stride"]
+        batch = Batch(settings, cases, self.time_channel_, starts, self.n_threads)
+        state_bytes = self._n_signals() * settings.order * cases.dtype.itemsize
+        if self.fitted_params_["output"] == "features":
             check_output_size(len(cases) * state_bytes, "Lower order.")
             return batch.final_states().reshape(len(cases), -1)
         refuse_frame_output(self)
-        counts = count_frames(cases.lengths, self.stride)
+        counts = count_frames(cases.lengths, stride)
         n_frames = counts.sum() if cases.container == "list" else counts.max() * len(cases)
         check_output_size(int(n_frames) * state_bytes, "Raise stride, or lower order.")
-        return cases.as_sequences(batch.sequences(int(self.stride)))
+        return cases.as_sequences(batch.sequences(stride))
 
     def _check_parameters(self) -> None:
         check_count(self.order, "order", at_most=MAX_ORDER)
@@ -322,26 +361,15 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         check_choice(self.output, "output", ("features", "sequence"))
         check_count(self.stride, "stride")
         check_count(self.n_threads, "n_threads", or_=[None])
-        if self.window is not None and not 0 < check_scalar(self.window, "window", Real) < np.inf:
-            raise ValueError(f"window must be a positive number or None; got {self.window!r}.")
         if self.time_channel is not None:
-            check_scalar(self.time_channel, "time_channel", Integral)
+            check_scalar(self.time_channel, "time_channel", (Integral, str))
 
     def _read_clocks(self, cases: Cases) -> np.ndarray | None:
-        if self.time_channel is None:
-            return None
-        if cases.n_channels < 2 or not -cases.n_channels <= self.time_channel < cases.n_channels:
-            raise ValueError(
-                f"time_channel={self.time_channel} needs that channel and at least one other, but "
-                f"X has {cases.n_channels}. Series are (n_cases, n_channels, n_timepoints)."
-            )
-        return clocks.read_clocks(cases, self.time_channel % cases.n_channels)
-
-    def _time_channel(self) -> int | None:
-        return None if self.time_channel is None else int(self.time_channel) % self.n_channels_in_
+        return None if self.time_channel_ is None else clocks.read_clocks(cases, self.time_channel_)
 
     def _n_signals(self) -> int:
-        return self.n_channels_in_ - (self.time_channel is not None)
+        return self.n_channels_in_ - (self.time_channel_ is not None)
 
     def _settings(self) -> Settings:
-        return Settings(self.measure, int(self.order), self.window_, self.discretization)
+        params = self.fitted_params_
+        return Settings(params["measure"], params["order"], self.window_, params["discretization"])

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._base import check_count, check_output_size
-from .._inputs.chunks import read_chunk
+from .._inputs.chunks import finite_samples, read_chunk
 from .._numerics.stft.sliding import GROUP, make_turns, slide
 from .._saved import Versioned
-from ._stft_settings import MAX_N_FFT, too_large
+from ._stft_settings import MAX_N_FFT
+from ._stft_spectrum import too_large
 
 
 class SlidingDFT(Versioned):
@@ -22,7 +23,7 @@ class SlidingDFT(Versioned):
     n_fft : int
         Samples in the window, at most 2**20. Samples before the stream's start count as 0.
     bins : array-like of int, default=None
-        The bins to follow, each from 0 to ``n_fft - 1``; bin k is k cycles a window. None is
+        The bins to follow, each from 0 to ``n_fft - 1``; bin k is k cycles per window. None is
         those of :func:`numpy.fft.rfft`, 0 to ``n_fft // 2``.
     n_threads : int, default=None
         Threads for a long chunk. None takes as many as the process's BLAS and OpenMP limits allow.
@@ -66,6 +67,7 @@ class SlidingDFT(Versioned):
         self._turns = make_turns(self.bins, self.n_fft)
         self._ring = self._sums = np.zeros(0)  # sized by the first samples
         self._dtype = "float32"
+        self._names: list[str] | None = None
 
     def update(self, chunk: Any) -> np.ndarray:
         """Take in the next samples. A chunk that is refused leaves the stream as it was.
@@ -73,7 +75,8 @@ class SlidingDFT(Versioned):
         Parameters
         ----------
         chunk : array-like of shape (n_channels, n_timepoints) or (n_timepoints,)
-            The samples, of which there may be none. The first fix the number of channels.
+            The samples, of which there may be none. A DataFrame has a row per time point. The
+            first samples fix the number of channels, and their names.
 
         Returns
         -------
@@ -81,7 +84,8 @@ class SlidingDFT(Versioned):
             Column t is the DFT of the window that ends with sample t, channel after channel. It
             is complex64 while all samples have been float32.
         """
-        samples = read_chunk(chunk, len(self._ring) or None)
+        case = read_chunk(chunk, len(self._ring) or None, self._names)
+        samples = finite_samples(case.values)
         (n_channels, n), n_bins = samples.shape, len(self.bins)
         if n == 0:
             return np.empty((n_channels * n_bins, 0), np.result_type(self._dtype, np.complex64))
@@ -98,6 +102,7 @@ class SlidingDFT(Versioned):
             samples, self._ring, self._sums, position, self._turns, n_bins, self.n_threads
         )
         self.n_samples_seen_ += n
+        self._names = self._names or case.names
         self._dtype = "float32" if samples.itemsize == 4 else "float64"
         return spectra.reshape(n, -1).T
 

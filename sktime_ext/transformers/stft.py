@@ -6,14 +6,16 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import check_output_size
+from .._inputs.cases import Cases, check_values
 from .._inputs.lazy import is_dask_array, map_cases
-from .._inputs.series import Cases, check_values, read_series
+from .._inputs.series import read_series
 from .._numerics.stft import mel
 from .._numerics.stft.frame_blocks import FrameBlocks, Samples
-from .._numerics.stft.spectrogram import FLOOR_RATIO, Analyser, Framing
-from ._featurizer import SeriesFeaturizer, check_input_features, refuse_frame_output
+from .._numerics.stft.spectrogram import FLOOR_RATIO
+from ._featurizer import SeriesFeaturizer, channel_names, refuse_frame_output
 from ._stft_inverse import invert_cases
 from ._stft_settings import (
+    Parameters,
     bin_width,
     check_parameters,
     choose_n_fft,
@@ -21,8 +23,8 @@ from ._stft_settings import (
     make_window,
     mel_range,
     statistics,
-    too_large,
 )
+from ._stft_spectrum import Spectrum, too_large
 from ._stft_stream import STFTStream
 
 
@@ -34,7 +36,7 @@ class STFTFeaturizer(SeriesFeaturizer):
     Parameters
     ----------
     n_fft : int or "auto", default="auto"
-        Samples in a frame, at most 2**20. "auto" is the power of two nearest to eight times the
+        Samples per frame, at most 2**20. "auto" is the power of two nearest to eight times the
         square root of the median training length, but within that length and from 8 to 2048. It
         grows if the window or the mel bands need more.
     hop_length : int, default=None
@@ -47,7 +49,7 @@ class STFTFeaturizer(SeriesFeaturizer):
         Whether to pad each end with ``n_fft // 2`` zeros, which centres frame t on sample
         ``t * hop_length``.
     sample_rate : float, default=None
-        Samples a second. Mel bands and MFCCs need it.
+        Samples per second. Mel bands and MFCCs need it.
     n_mels : int, default=None
         Number of mel bands, at most 4096. None keeps the FFT bins, or with `n_mfcc` takes as many
         bands as the FFT can fill, up to 128.
@@ -71,7 +73,7 @@ class STFTFeaturizer(SeriesFeaturizer):
     Attributes
     ----------
     n_fft_ : int
-        Samples in a frame.
+        Samples per frame.
     hop_length_ : int
         Samples from one frame to the next.
     window_ : ndarray of shape (n_fft,)
@@ -79,16 +81,20 @@ class STFTFeaturizer(SeriesFeaturizer):
     n_mels_ : int or None
         Number of mel bands.
     n_bins_ : int
-        Values for each channel and frame: FFT bins, mel bands or MFCCs.
+        Values per channel and frame: FFT bins, mel bands or MFCCs.
     frequencies_ : ndarray of shape (n_fft // 2 + 1,) or (n_mels,)
-        Centre of each FFT bin or mel band: in Hz, or without `sample_rate` in cycles a sample.
+        Centre of each FFT bin or mel band: in Hz, or without `sample_rate` in cycles per sample.
     floor_ : float
         The power to which lower ones are raised before the logarithm. It lies 120 dB under the
         quietest training series that is not constant.
     n_timepoints_ : int or None
         The length of the training cases, if they share one.
+    fitted_params_ : dict
+        The other parameters that the output depends on, as they were at `fit`.
     n_channels_in_ : int
         Number of channels.
+    channel_names_in_ : ndarray of shape (n_channels,)
+        Names of the channels. Defined only after a fit on tables with named columns.
     n_features_in_ : int
         Number of columns. Defined only after a fit on 2D input.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -170,13 +176,23 @@ class STFTFeaturizer(SeriesFeaturizer):
             The fitted transformer.
         """
         with self._fitting():
-            check_parameters(self)
+            params = Parameters(*(getattr(self, name) for name in Parameters._fields))
+            check_parameters(params)
+            self.fitted_params_: dict[str, Any] = {
+                "center": bool(self.center),
+                "sample_rate": None if self.sample_rate is None else float(self.sample_rate),
+                "n_mfcc": None if self.n_mfcc is None else int(self.n_mfcc),
+                "scale": str(self.scale),
+                "output": str(self.output),
+                "pooling": tuple(map(str, statistics(params))),
+                "n_segments": int(self.n_segments),
+            }
             cases = read_series(self, X, reset=True, scan=False)
-            self.n_fft_ = choose_n_fft(self, cases.lengths)
-            self.window_, win_length = make_window(self, self.n_fft_)
+            self.n_fft_ = choose_n_fft(params, cases.lengths)
+            self.window_, win_length = make_window(params, self.n_fft_)
             self.hop_length_ = int(self.hop_length or max(1, win_length // 4))
-            self.n_mels_ = choose_n_mels(self, self.n_fft_)
-            self._mel_range_, self._bin_width_ = mel_range(self), bin_width(self, self.n_fft_)
+            self.n_mels_ = choose_n_mels(params, self.n_fft_)
+            self._mel_range_, self._bin_width_ = mel_range(params), bin_width(params, self.n_fft_)
             self.frequencies_ = (
                 mel.mel_edges(self.n_mels_, *self._mel_range_)[1:-1]
                 if self.n_mels_
@@ -207,19 +223,19 @@ class STFTFeaturizer(SeriesFeaturizer):
         if is_dask_array(X):
             return map_cases(self.transform, X)
         cases = read_series(self, X, reset=False, scan=False)
-        analyser = self._analyser(cases.dtype)
+        analyser = self._spectrum().analyser(cases.dtype)
         blocks = FrameBlocks(cases.data, cases.lengths, analyser, self.n_threads)
         frame_bytes = self.n_bins_ * analyser.dtype.itemsize
         try:
-            if self.output == "sequence":
+            if self.fitted_params_["output"] == "sequence":
                 refuse_frame_output(self)
                 n_frames = blocks.n_frames(padded=cases.container != "list")
                 check_output_size(n_frames * frame_bytes, "Raise hop_length, or pool.")
                 return cases.as_sequences(blocks.sequences())
-            names = statistics(self)
-            n_pools = len(cases) * cases.n_channels * int(self.n_segments) * len(names)
+            names, n_segments = self.fitted_params_["pooling"], self.fitted_params_["n_segments"]
+            n_pools = len(cases) * cases.n_channels * n_segments * len(names)
             check_output_size(n_pools * frame_bytes, "Lower n_segments or n_fft.")
-            return blocks.pooled(names, self.n_segments).reshape(len(cases), -1)
+            return blocks.pooled(names, n_segments).reshape(len(cases), -1)
         except FloatingPointError:
             pass
         check_values(cases)
@@ -243,11 +259,18 @@ class STFTFeaturizer(SeriesFeaturizer):
             without the channel axis after a fit on 2D input.
         """
         check_is_fitted(self)
-        if self.scale != "complex":
+        if (scale := self.fitted_params_["scale"]) != "complex":
             raise ValueError(
-                f'inverse_transform needs scale="complex"; scale={self.scale!r} drops the phase.'
+                f'inverse_transform needs scale="complex" at fit; scale={scale!r} drops the phase.'
             )
-        X = invert_cases(self, Z, n_timepoints)
+        X = invert_cases(
+            Z,
+            self._spectrum(),
+            self.n_channels_in_,
+            n_timepoints,
+            self.n_timepoints_,
+            self.n_threads,
+        )
         return X[:, 0] if isinstance(X, np.ndarray) and hasattr(self, "n_features_in_") else X
 
     def stream(self) -> STFTStream:
@@ -260,7 +283,9 @@ class STFTFeaturizer(SeriesFeaturizer):
             those that reach past the end. Together they are the series' ``output="sequence"``.
         """
         check_is_fitted(self)
-        return STFTStream(self)
+        return STFTStream(
+            self._spectrum(), self.n_channels_in_, *self._expected_input(), self.n_threads
+        )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the table's columns, or the sequences' channels.
@@ -268,38 +293,38 @@ class STFTFeaturizer(SeriesFeaturizer):
         Parameters
         ----------
         input_features : array-like of str, default=None
-            Only checked against the names seen in `fit`.
+            Names for the channels, if they had none in `fit`.
 
         Returns
         -------
         feature_names_out : ndarray of str
             Names such as ``ch0_mean_bin3``, ``ch0_seg1_std_mel7`` or, of sequences, ``ch0_mfcc2``.
+            A named channel has its name in place of ``ch0``.
         """
-        check_input_features(self, input_features)
-        kind = "mfcc" if self.n_mfcc else "mel" if self.n_mels_ else "bin"
+        channels, params = channel_names(self, input_features), self.fitted_params_
+        kind = "mfcc" if params["n_mfcc"] else "mel" if self.n_mels_ else "bin"
         pools = [""]
-        if self.output == "features":
-            segments = [f"seg{i}_" for i in range(self.n_segments)] if self.n_segments > 1 else [""]
-            pools = [f"{segment}{name}_" for segment in segments for name in statistics(self)]
-        channels, bins = range(self.n_channels_in_), range(self.n_bins_)
+        if params["output"] == "features":
+            n_segments = params["n_segments"]
+            segments = [f"seg{i}_" for i in range(n_segments)] if n_segments > 1 else [""]
+            pools = [f"{segment}{name}_" for segment in segments for name in params["pooling"]]
+        bins = range(self.n_bins_)
         return np.array(
-            [f"ch{c}_{p}{kind}{k}" for c in channels for p in pools for k in bins], object
+            [f"{c}_{p}{kind}{k}" for c in channels for p in pools for k in bins], object
         )
 
-    def _framing(self) -> Framing:
-        return Framing(self.n_fft_, self.hop_length_, self.n_fft_ // 2 if self.center else 0)
-
-    def _mel_filters(self, dtype: np.dtype) -> mel.Banded:
-        if not self.n_mels_:
-            return mel.no_matrix(dtype)
-        return mel.mel_filters(self.n_mels_, *self._mel_range_, self._bin_width_, dtype)
-
-    def _analyser(self, dtype: np.dtype) -> Analyser:
-        dct = mel.no_matrix(dtype)
-        if self.n_mfcc:
-            dct = mel.cosine_transform(self.n_bins_, self.n_mels_, dtype)
-        filters = self._mel_filters(dtype)
-        return Analyser(self._framing(), self.window_, self.scale, self.floor_, filters, dct)
+    def _spectrum(self) -> Spectrum:
+        return Spectrum(
+            window=self.window_,
+            hop=self.hop_length_,
+            center=self.fitted_params_["center"],
+            scale=self.fitted_params_["scale"],
+            floor=self.floor_,
+            n_mels=self.n_mels_,
+            mel_range=self._mel_range_,
+            bin_width=self._bin_width_,
+            n_mfcc=self.fitted_params_["n_mfcc"],
+        )
 
     def _choose_floor(self, cases: Cases) -> float:
         """Return `FLOOR_RATIO` of a bin's power, were the quietest series white noise."""

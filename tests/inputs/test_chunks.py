@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sktime_ext._inputs.chunks import read_chunk
+from sktime_ext._inputs.chunks import finite_samples, read_chunk
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from sktime_ext._inputs.chunks import read_chunk
     ],
 )
 def test_chunks_become_channels_by_time(chunk, n_channels, expected, dtype):
-    values = read_chunk(chunk, n_channels)
+    values = finite_samples(read_chunk(chunk, n_channels).values)
     assert values.tolist() == expected
     assert values.dtype == dtype
     assert values.flags.c_contiguous
@@ -34,10 +34,10 @@ def test_chunks_become_channels_by_time(chunk, n_channels, expected, dtype):
 )
 def test_bad_chunks_are_refused(chunk, message):
     with pytest.raises(ValueError, match=message):
-        read_chunk(chunk, 2)
+        finite_samples(read_chunk(chunk, 2).values)
 
 
 def test_nan_can_be_allowed_but_not_infinity():
-    assert np.isnan(read_chunk([np.nan], 1, allow_nan=True)).all()
+    assert np.isnan(finite_samples(np.array([[np.nan]]), allow_nan=True)).all()
     with pytest.raises(ValueError, match="infinity at channel 0, time point 1"):
-        read_chunk([np.nan, -np.inf], 1, allow_nan=True)
+        finite_samples(np.array([[np.nan, -np.inf]]), allow_nan=True)

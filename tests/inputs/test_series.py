@@ -1,5 +1,7 @@
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,3 +76,71 @@ def test_a_frame_like_the_fitted_one_reads_the_same_and_another_is_refused(colum
     other = frame.iloc[:, ::-1] if "a" in columns else frame.iloc[:, :2]
     with pytest.raises(ValueError, match=r"same order|expecting 3 features"):
         read_series(estimator, other, reset=False)
+
+
+def test_a_list_of_rows_keeps_its_width_as_an_array_does():
+    estimator = Reader()
+    read_series(estimator, np.ones((2, 5)).tolist(), reset=True)
+    with pytest.raises(ValueError, match="expecting 5 features"):
+        read_series(estimator, np.ones((2, 9)).tolist(), reset=False)
+
+
+@pytest.mark.parametrize("outer", [[], [["b", "a"]]])
+def test_the_advice_for_a_multi_index_keeps_the_order_of_the_cases(outer):
+    index = pd.MultiIndex.from_product([*outer, [f"run{i}" for i in range(1, 13)], range(3)])
+    X = pd.DataFrame({"x": np.arange(len(index))}, index)
+    with pytest.raises(ValueError, match="MultiIndex") as error:
+        read(X)
+    advice = str(error.value).rpartition("pass ")[2].rstrip(".")
+    assert_array_equal(np.hstack(read(eval(advice, {"X": X})).data), [X["x"]])
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    ("columns", "listed", "message"),
+    [
+        ({"id": [7, 8], "x": [[1, 2], [3]]}, False, "Column 'id' of X has the single value '7'"),
+        ({"x": [[1, 2], [3]], "id": ["a", "b"]}, False, "Column 'id' of X has the single value"),
+        ({"x": [[1], [3]], "y": [[1], [3, 4]]}, False, r"case 1, column 'y' has shape \(2,\)"),
+        ({"unit": ["a", "a"], "x": [1, 2]}, False, "Column 'unit' of X .*to_cases"),
+        ({"x": ["1", "#DIV/0!"]}, True, "Column 'x' of case 0 .* row 1 has the text '#DIV/0!'"),
+        ({"at": np.arange(2).astype("M8[ms]"), "x": [1, 2]}, True, "'at' .* times.*time_channel"),
+        ({"x": [1.0, np.inf]}, True, "infinity at channel 'x', time point 1"),
+    ],
+)
+def test_a_bad_column_is_named_in_every_library(library, columns, listed, message):
+    with pytest.raises(ValueError, match=message):
+        read([library(columns)] if listed else library(columns))
+
+
+LONG = np.column_stack([np.arange(40) // 10, np.arange(40) % 10, np.sin(np.arange(40))])
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (LONG, "Columns 0 and 1 of X look like the id and the time.*to_cases"),
+        (pl.DataFrame(LONG, ["engine", "cycle", "x"]), "Columns 'engine' and 'cycle'"),
+        (pd.DataFrame(LONG[::-1], columns=["run_id", "n", "x"]), "Column 'run_id'.*to_cases"),
+        (np.ones((4000, 2)), r"pass \[X.T\]"),
+        (np.ones((5, 128, 9)), r"128 channels.*transpose\(0, 2, 1\)"),
+    ],
+)
+def test_a_likelier_layout_is_named(X, message):
+    with pytest.warns(UserWarning, match=message):
+        read(X)
+
+
+@pytest.mark.parametrize("shape", [(3, 963, 144), (3, 144, 62), (3, 12, 7), (2000, 24), (300, 2)])
+def test_wide_and_short_data_that_people_have_gets_no_warning(shape):
+    assert len(read(np.random.default_rng(0).integers(3, size=shape))) == shape[0]
+
+
+def test_a_batch_in_another_unit_gets_a_warning_and_an_outlier_does_not():
+    X, estimator = np.random.default_rng(0).normal(size=(6, 2, 900)), Reader()
+    read_series(estimator, X, reset=True)
+    for plausible in (30 * X, 1e4 * X[:1], 0 * X, [1e4 * X[0], *X], [1e-6 * X[0]]):
+        read_series(estimator, plausible, reset=False)
+    for factor in (1e3, 1e-3):
+        with pytest.warns(UserWarning, match="another scale"):
+            read_series(estimator, factor * X, reset=False)

@@ -367,4 +367,4 @@ def test_inverse_refuses_what_it_cannot_invert():
         with pytest.raises(ValueError, match=message):
             stft.inverse_transform(*arguments)
     with pytest.raises(ValueError, match="drops the phase"):
-        stft.set_params(scale="log").inverse_transform(Z)
+        stft.set_params(scale="log").fit(noise(2, 100)).inverse_transform(Z)

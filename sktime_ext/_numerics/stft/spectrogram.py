@@ -55,6 +55,9 @@ class Analyser:
         mel: Banded,
         dct: Banded,
     ) -> None:
+        if scale == "complex" and (len(mel.first) or len(dct.first)):
+            # The kernel checks no index, and would write more bins than it has room for.
+            raise ValueError('Mel bands have no phase, so they cannot go with scale="complex".')
         self.framing, self._mel, self._dct = framing, mel, dct
         self._scale = SCALES.index(scale)
         self.real = mel.weights.dtype

@@ -1,0 +1,136 @@
+"""DataFrames of any library, read through narwhals so that the libraries cannot differ."""
+
+from collections.abc import Callable, Sequence
+from numbers import Number
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
+from narwhals.exceptions import DuplicateError
+
+from .arrays import as_array, is_plain_table, is_tensor
+
+_SHOWN_CHARACTERS = 40  # of a cell that an error quotes
+
+
+def is_frame(values: Any) -> bool:
+    """Say whether `values` is a table with columns: of pandas, polars, pyarrow or the like."""
+    if isinstance(values, np.ndarray | list | tuple):
+        return False
+    usual = is_pandas_dataframe(values) or is_polars_dataframe(values)  # the quickest tests
+    return usual or is_into_dataframe(values) or _is_record_batch(values)
+
+
+def as_frame(table: Any, what: str) -> nw.DataFrame:
+    """Wrap a table in narwhals. Errors call it `what`."""
+    if _is_record_batch(table):
+        return nw.from_arrow(table, backend="pyarrow")
+    try:
+        return nw.from_native(table, eager_only=True)
+    except DuplicateError as error:
+        raise ValueError(f"{what} has several columns of one name. {error}") from None
+
+
+def column_labels(table: Any) -> list[Any]:
+    """Return a table's column labels, which in pandas need not be text."""
+    if is_pandas_dataframe(table):
+        return table.columns.tolist()
+    return table.columns if is_polars_dataframe(table) else as_frame(table, "X").columns
+
+
+def plain_numbers(table: Any) -> np.ndarray | None:
+    """Return the values of a pandas or polars frame that holds only numbers, and else None.
+
+    Such a frame needs no decisions, and narwhals would take longer than a small transform.
+    """
+    values = None
+    if is_polars_dataframe(table) and all(dtype.is_numeric() for dtype in table.dtypes):
+        values = table.to_numpy()
+    elif is_pandas_dataframe(table):
+        values = table.to_numpy()
+        if values.dtype == object and all(dtype.kind in "fi" for dtype in table.dtypes):  # nullable
+            single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in table.dtypes)
+            values = table.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
+    return values if is_plain_table(values) else None
+
+
+def frame_numbers(table: Any, what: str, advice: str = "") -> np.ndarray:
+    """Return a table as a 2D array of numbers, with NaN for nulls."""
+    if (values := plain_numbers(table)) is not None:
+        return values
+    frame = as_frame(table, what)
+    if all(dtype.is_float() or dtype.is_integer() for dtype in set(frame.schema.values())):
+        return as_array(frame.to_numpy(), what) if frame.columns else np.empty((len(frame), 0))
+    columns = [column_numbers(column, what, advice) for column in frame.iter_columns()]
+    return np.stack(columns).T
+
+
+def column_numbers(
+    column: nw.Series, what: str, advice: str = "", name_row: Callable[[int], str] | None = None
+) -> np.ndarray:
+    """Return a column of the table `what` as numbers, with NaN for nulls.
+
+    A column of anything else is refused, with `advice` on what to do with it. `name_row` says
+    which case a row belongs to.
+    """
+    name, values = f"Column {column.name!r} of {what}", column.to_numpy()
+    if values.dtype.kind in "Mm" or column.dtype.is_temporal():
+        raise ValueError(f"{name} holds times, not numbers. {advice}".strip())
+    if values.dtype.kind in "OUT":
+        row = _first_other_cell(values, ~column.is_null().to_numpy())
+        if row is not None:
+            kind = "text" if isinstance(values[row], str) else type(values[row]).__name__
+            place = f"row {row}" + (f", in {name_row(row)}," if name_row else "")
+            raise ValueError(
+                f"{name} must hold numbers, but {place} has the {kind} "
+                f"{str(values[row])[:_SHOWN_CHARACTERS]!r}. Convert the column or drop it. {advice}"
+            )
+    return as_array(values, name)
+
+
+def list_items(X: Any) -> Sequence[Any] | None:
+    """Return the items of a list, object array or Series that holds arrays; else None."""
+    if isinstance(X, list | tuple):
+        return X if len(X) == 0 or hasattr(X[0], "__len__") else None
+    if not isinstance(X, np.ndarray):
+        if is_tensor(X) or not hasattr(X, "to_numpy") or is_frame(X):
+            return None
+        X = np.asarray(X)
+        if X.ndim == 2:  # a polars Series of arrays of one size
+            return list(X)
+    if X.dtype != object or X.ndim not in (1, 2) or X.size == 0 or not is_series_cell(X.flat[0]):
+        return None
+    return list(X) if X.ndim == 1 else [list(row) for row in X]
+
+
+def is_nested(X: Any) -> bool:
+    """Say whether `X` is a table with whole series in its cells."""
+    if is_pandas_dataframe(X):
+        if X.empty or (first := X.iloc[:1].to_numpy()).dtype != object:
+            return False
+        return any(map(is_series_cell, first[0]))
+    if not is_frame(X):
+        return False
+    return any(dtype in (nw.List, nw.Array) for dtype in set(as_frame(X, "X").schema.values()))
+
+
+def is_series_cell(cell: Any) -> bool:
+    """Say whether a cell holds several values, as opposed to a number, a text or a null."""
+    return not isinstance(cell, str | bytes | Number) and np.ndim(cell) > 0
+
+
+def _is_record_batch(values: Any) -> bool:
+    return hasattr(type(values), "__arrow_c_array__") and hasattr(values, "column_names")
+
+
+def _first_other_cell(cells: np.ndarray, present: np.ndarray) -> int | None:
+    """Return the row that is to blame if the present cells are not all numbers."""
+    if all(issubclass(kind, Number | np.bool_) for kind in set(map(type, cells[present]))):
+        return None
+    import pandas as pd
+
+    # One cell such as "#DIV/0!" makes a reader of CSV files return the whole column as text.
+    text = pd.Series(cells, dtype=object).astype(str)
+    unreadable = present & pd.to_numeric(text, errors="coerce").isna().to_numpy()
+    return int((unreadable if unreadable.any() else present).argmax())

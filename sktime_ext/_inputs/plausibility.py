@@ -1,0 +1,160 @@
+"""Warnings for series that can be read as given, but were probably meant otherwise."""
+
+import re
+import warnings
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+Series = np.ndarray | list[np.ndarray]  # 3D, or (n_channels, n_i) each
+
+# A case 30 times louder than the rest is plausible. 8-bit audio is 128 times its float form.
+_SCALE_RATIO = 50
+_MIN_AGREEING_CASES = 3  # one or two cases may be outliers; more point to another unit
+_PROBED_CASES = 12
+# Multiples of the golden ratio spread evenly over [0, 1), and keep in step with no period.
+_SPREAD = np.arange(256) * (np.sqrt(5) - 1) / 2 % 1
+
+_PROBED_ROWS = 1000
+_KEY_NAME = re.compile(r"(.*[_ .])?(id|time|timestamp|datetime|date)|case|subject", re.IGNORECASE)
+_LONG_TABLE_ADVICE = (
+    "X is read as (n_cases, n_timepoints), with one whole series per row. If its rows are time "
+    "points, make cases of it with sktime_ext.series.to_cases(X, case=..., time=...)."
+)
+
+_own_arrays: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
+
+
+def mark_as_own(series: Series) -> Any:
+    """Exempt series that this package made from the warnings, and return them.
+
+    A short spectrogram has far more bins than frames, yet the next step of a Pipeline must not
+    take it for a transposed recording.
+    """
+    array = series[0] if isinstance(series, list) else series
+    _own_arrays[id(array)] = array
+    return series
+
+
+def is_own(X: Any) -> bool:
+    """Say whether `X` was passed to `mark_as_own`."""
+    return id(X[0] if isinstance(X, list) else X) in _own_arrays
+
+
+def warn_if_transposed(n_channels: int, n_timepoints: int, fix: str) -> None:
+    """Warn of cases whose shape is typical of (n_timepoints, n_channels)."""
+    # Arrays of hundreds of sensors exist, but they record more than a few time points.
+    ratio = 10 if n_timepoints <= 16 else 30
+    if n_channels >= max(32, ratio * n_timepoints):
+        _warn(
+            f"X is read as cases of {n_channels} channels and at most {n_timepoints} time points, "
+            "because a case is (n_channels, n_timepoints). If the time and channel axes are "
+            f"swapped, transpose them: {fix}."
+        )
+
+
+def warn_if_long_table(table: np.ndarray, labels: list[Any]) -> None:
+    """Warn of a 2D `X` whose rows look like time points. `labels` are its column labels."""
+    n_rows, n_columns = table.shape
+    if keys := [label for label in labels if isinstance(label, str) and _KEY_NAME.fullmatch(label)]:
+        _warn(
+            f"Column {keys[0]!r} of X looks like an id or a time, as in a long table. "
+            f"{_LONG_TABLE_ADVICE} Otherwise drop that column."
+        )
+    elif (pair := _find_id_and_time(table[:_PROBED_ROWS])) is not None:
+        key, time = (labels[i] if labels else i for i in pair)
+        _warn(
+            f"Columns {key!r} and {time!r} of X look like the id and the time of a long table. "
+            + _LONG_TABLE_ADVICE
+        )
+    elif n_rows >= 1000 and n_columns <= 6:  # stereo, or a motion sensor's axes
+        _warn(
+            f"X has {n_rows} cases of only {n_columns} time point(s). {_LONG_TABLE_ADVICE} If it "
+            "is one recording of (n_timepoints, n_channels), pass [X.T], or cut that into cases "
+            "with sktime_ext.series.sliding_windows."
+        )
+
+
+def measure_levels(data: Series, time_channel: int | None) -> dict[str, Any] | None:
+    """Return the range of the peaks of a sample of the cases, or None if all of them are 0."""
+    chosen = range(len(data)) if len(data) <= _PROBED_CASES else _spread(len(data), _PROBED_CASES)
+    probes = [_probe(data[index], time_channel) for index in chosen]
+    peaks = [peak for peak in map(_peak, probes) if 0 < peak < np.inf]
+    if not peaks:
+        return None
+    return {
+        "lowest": min(peaks),
+        "highest": max(peaks),
+        "n_cases": len(peaks),
+        # As samples of up to 32 bits are, whatever type holds them.
+        "whole_numbers": max(peaks) <= 2**32 and not any(map(_has_fractions, probes)),
+        "integer_type": data[0].dtype.kind in "iu",
+    }
+
+
+def warn_if_rescaled(
+    data: Series, time_channel: int | None, fitted: dict[str, Any] | None, what: str = "X"
+) -> None:
+    """Warn if all cases are far above or below the `fitted` levels, as in another unit."""
+    if fitted is None:
+        return
+    low, high = fitted["lowest"] / _SCALE_RATIO, fitted["highest"] * _SCALE_RATIO
+    if low <= _peak(_probe(data[0], time_channel)) <= high:
+        return
+    given = measure_levels(data, time_channel)
+    if given is None:
+        return
+    # A change between integer samples and fractions is evidence even in a single case.
+    if given["lowest"] > high:
+        converted = given["whole_numbers"] and not fitted["whole_numbers"]
+    elif given["highest"] < low:
+        converted = fitted["integer_type"] and not given["whole_numbers"]
+    else:
+        return
+    if converted or given["n_cases"] >= _MIN_AGREEING_CASES:
+        _warn(
+            f"{what} is on another scale than the training data: its values reach about "
+            f"{given['highest']:.3g}, and theirs {fitted['highest']:.3g}. Convert it to the unit "
+            "used in fit. For audio, int16 samples are 32768 times those in [-1, 1]."
+        )
+
+
+def _spread(size: int, count: int) -> np.ndarray:
+    return (_SPREAD[:count] * size).astype(np.intp)
+
+
+def _probe(case: np.ndarray, time_channel: int | None) -> np.ndarray:
+    """Return the magnitudes of a few hundred of a case's values, whatever its length."""
+    count = max(8, len(_SPREAD) // len(case))
+    probe = case if case.shape[1] <= count else case[:, _spread(case.shape[1], count)]
+    probe = np.abs(probe, dtype=np.float64)
+    if time_channel is not None:
+        probe[time_channel] = 0
+    return probe
+
+
+def _peak(probe: np.ndarray) -> float:
+    return float(np.fmax.reduce(probe, axis=None, initial=0))
+
+
+def _has_fractions(probe: np.ndarray) -> bool:
+    return bool((np.modf(probe)[0] > 0).any())
+
+
+def _find_id_and_time(table: np.ndarray) -> tuple[int, int] | None:
+    """Return a column that is constant in runs of rows, and one that restarts with each run."""
+    if len(table) < 12 or table.shape[1] > 64:  # too short to tell; or wide, as series are
+        return None
+    changes, rises = table[1:] != table[:-1], table[1:] > table[:-1]
+    n_runs = changes.sum(axis=0) + 1
+    for key in np.flatnonzero((n_runs > 1) & (n_runs <= len(table) // 3)):
+        restarts = ~rises[changes[:, key]].all(axis=0)
+        is_time = rises[~changes[:, key]].all(axis=0) & restarts
+        if is_time.any():
+            return int(key), int(is_time.argmax())
+    return None
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=5)  # about where the user called the estimator
