@@ -1,0 +1,261 @@
+"""Long tables and long recordings, made into the cases that the series estimators take."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from ._base import check_count, check_output_size
+from ._inputs.frames import is_frame, list_items
+from ._inputs.long_table import cell, number_rows, rows_of_constant
+from ._inputs.readings import (
+    as_list,
+    averaging_jobs,
+    first_reading,
+    grid_dtype,
+    read_table,
+    readings_by_column,
+    readings_by_row,
+    row_numbers,
+)
+from ._inputs.series import read_cases
+from ._inputs.targets import read_point_labels
+from ._inputs.time_grid import Layout, place_on_grid
+from ._inputs.timestamps import read_times
+from ._numerics.grids.cells import commonest_labels
+from ._numerics.threads import map_blocks
+
+__all__ = ["sliding_windows", "to_cases"]
+
+_THREADED_ROWS = 2**18  # with fewer, starting threads costs more than it saves
+_VIEW_BYTES = 1000  # roughly what a window's Python object takes, as a DataFrame
+
+
+def to_cases(
+    table: Any,
+    *,
+    case: str | Sequence[str],
+    time: str | None = None,
+    keep: Any = (),
+    channels: Any = None,
+    variable: str | None = None,
+    value: str | None = None,
+    every: Any = None,
+) -> tuple[list[Any], Any]:
+    """Split a long table into one regularly sampled series per case.
+
+    Rows may come in any order. Each cell of the time grid holds the mean of its readings, or NaN
+    if it has none. Empty rows are ignored.
+
+    Parameters
+    ----------
+    table : pandas or polars DataFrame, or pyarrow Table
+        One row per time point or, with `variable` and `value`, one row per reading.
+    case : str or list of str
+        The column or columns that identify a case.
+    time : str, default=None
+        The column of times: numbers, datetimes, durations or ISO 8601 text. None takes each
+        case's rows in the order of the table.
+    keep : str or list of str, default=()
+        Columns with one value per case, such as its label or group.
+    channels : list of str, default=None
+        The channels, in order. Every case gets all of them, with NaN for any that the table
+        lacks. None takes all other columns, or the sorted values of `variable`.
+    variable : str, default=None
+        The column that names the channel of each reading.
+    value : str, default=None
+        The column that holds each reading.
+    every : float, str or timedelta, default=None
+        The step of the grid, which starts at each case's first time. It is in the unit of `time`;
+        for datetimes, it is seconds or a duration such as ``"15min"``. None takes the times' own
+        step, and refuses times that lie on no grid.
+
+    Returns
+    -------
+    X : list of DataFrame
+        The cases in order of first appearance, with a row per time step and a column per channel.
+    info : DataFrame
+        One row per case, with the `case` and `keep` columns.
+
+    See Also
+    --------
+    sliding_windows : Cut long recordings into cases.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sktime_ext.series import to_cases
+    >>> table = pd.DataFrame({
+    ...     "engine": ["b", "b", "b", "a"],
+    ...     "second": [0, 10, 30, 0],
+    ...     "temp": [20.0, 21.0, 25.0, 19.0],
+    ...     "failed": [True, True, True, False],
+    ... })
+    >>> X, info = to_cases(table, case="engine", time="second", keep="failed")
+    >>> X[0]["temp"].tolist()
+    [20.0, 21.0, nan, 25.0]
+    >>> info
+      engine  failed
+    0      b    True
+    1      a   False
+    """
+    if (variable is None) != (value is None):
+        raise ValueError("Pass both variable and value for a row per reading, or neither.")
+    if every is not None and time is None:
+        raise ValueError("every is a step in time, so it needs the column of times: pass time=.")
+    keys, keep = as_list(case), [name for name in as_list(keep) if name not in as_list(case)]
+    if not keys:
+        raise ValueError("case must name at least one column.")
+    roles = [*keys, *keep, *(name for name in (time, variable, value) if name is not None)]
+    frame = read_table(table, roles)
+    key_columns = [frame.get_column(name) for name in keys]
+    cases, first_rows = number_rows(key_columns)
+
+    def name_case(index: int) -> str:
+        key = tuple(cell(column, first_rows[index]) for column in key_columns)
+        return f"case {key if len(key) > 1 else key[0]!r}"
+
+    if variable is None or value is None:
+        readings = readings_by_column(frame, channels, roles)
+    else:
+        readings = readings_by_row(frame.get_column(variable), frame.get_column(value), channels)
+    if (row := first_reading(readings, cases < 0)) is not None:
+        raise ValueError(f"Row {row} has readings, but no {case!r}. Fill it in or drop the row.")
+    if len(first_rows) == 0:
+        raise ValueError("The table has only empty rows.")
+    kept = [
+        column[rows_of_constant(column, cases, first_rows, name_case)]
+        for column in map(frame.get_column, keep)
+    ]
+
+    cell_bytes = len(readings.names) * grid_dtype(readings).itemsize
+    n_readings = len(frame) * len(readings.columns)
+    layout = Layout(cases, len(first_rows), cell_bytes, n_readings, name_case)
+    what = f"Column {time!r}"
+    if time is None:
+        times = row_numbers(layout, readings)
+    else:
+        times = read_times(frame.get_column(time).to_native(), what)
+    if (row := first_reading(readings, times.missing)) is not None:
+        raise ValueError(
+            f"{what} has no time at row {row}, where {name_case(cases[row])} has a reading. Fill "
+            "it in or drop the row; a static attribute can take the case's first time."
+        )
+    cases[times.missing] = -1
+    grid = place_on_grid(times, 1 if time is None else every, layout, what)
+    means = np.empty((len(readings.names), grid.bounds[-1]), grid_dtype(readings))
+    jobs = averaging_jobs(readings, grid, means, lambda row: name_case(cases[row]))
+    info = _info_table([*(column[first_rows] for column in key_columns), *kept])
+    return _make_frames(frame, jobs, means, grid.bounds, readings.names), info
+
+
+def sliding_windows(
+    recordings: Any, y: Any = None, *, length: int, step: int | None = None
+) -> tuple[list[Any], np.ndarray | None, np.ndarray]:
+    """Cut recordings into windows of one length, which are views and not copies.
+
+    No window spans two recordings. Time points after a recording's last whole window are left
+    out, so a recording shorter than `length` gives none.
+
+    Parameters
+    ----------
+    recordings : array-like of shape (n_recordings, n_channels, n_timepoints), or list
+        The recordings, in any container that the series estimators take.
+    y : list of array-like, default=None
+        For each recording, one label per time point, or a single label.
+    length : int
+        Time points per window.
+    step : int, default=None
+        Time points from one window's start to the next. None is `length`.
+
+    Returns
+    -------
+    windows : list
+        Read-only arrays of shape (n_channels, length), or DataFrames if the recordings were.
+    labels : ndarray of shape (n_windows,) or None
+        Each window's commonest label; in a tie, the one that sorts first. None without `y`.
+    groups : ndarray of shape (n_windows,)
+        The number of each window's recording, for :class:`~sklearn.model_selection.GroupKFold`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktime_ext.series import sliding_windows
+    >>> recordings = [np.zeros((3, 7)), np.zeros((3, 4))]
+    >>> y = [list("aaabbbb"), list("cccc")]
+    >>> windows, labels, groups = sliding_windows(recordings, y, length=3, step=2)
+    >>> windows[0].shape, labels.tolist(), groups.tolist()
+    ((3, 3), ['a', 'b', 'b', 'c'], [0, 0, 0, 1])
+    """
+    step = length if step is None else step
+    check_count(length, "length", at_most=2**62)
+    check_count(step, "step", at_most=2**62)
+    cases = read_cases(recordings, allow_nan=True)
+    starts = [range(0, n - length + 1, step) for n in cases.lengths.tolist()]
+    counts = list(map(len, starts))
+    if not any(counts):
+        raise ValueError(
+            f"length={length} exceeds every recording: the longest has {cases.lengths.max()} time "
+            "points. Pass a list of recordings, each (n_channels, n_timepoints) or a DataFrame."
+        )
+    check_output_size(sum(counts) * _VIEW_BYTES, "Raise step.")
+    labels = None
+    if y is not None:
+        point_labels = read_point_labels(y, cases, allow_single=True)
+        labels = np.concatenate([_window_labels(row, length, step) for row in point_labels])
+    windows = []
+    for given, values, firsts in zip(list_items(recordings) or cases, cases, starts, strict=True):
+        if is_frame(given):
+            rows = getattr(given, "iloc", given)
+            windows += [rows[first : first + length] for first in firsts]
+        else:
+            view = np.broadcast_to(values, values.shape)  # read-only, as windows may overlap
+            windows += [view[:, first : first + length] for first in firsts]
+    return windows, labels, np.repeat(np.arange(len(cases)), counts)
+
+
+def _window_labels(labels: np.ndarray, length: int, step: int) -> np.ndarray:
+    import pandas as pd
+
+    codes, classes = pd.factorize(labels, sort=True)
+    return classes.astype(labels.dtype)[
+        commonest_labels(codes, len(classes), int(length), int(step))
+    ]
+
+
+def _info_table(columns: list[nw.Series]) -> Any:
+    frames = [nw.maybe_reset_index(column.to_frame()) for column in columns]
+    return nw.concat(frames, how="horizontal").to_native()
+
+
+def _make_frames(
+    like: nw.DataFrame,
+    jobs: list[Callable[[], Any]],
+    means: np.ndarray,
+    bounds: np.ndarray,
+    names: list[Any],
+) -> list[Any]:
+    """Run the `jobs` that fill `means`, and return each case's cells as a DataFrame."""
+    n_threads = None if len(like) > _THREADED_ROWS else 1
+    library: Any = like.implementation
+    if library.is_pandas():
+        # Making the views takes as long as the averaging, and need not wait for it.
+        jobs = [partial(_pandas_views, means, bounds, names), *jobs]
+        return map_blocks(lambda job: job(), jobs, n_threads)[0]
+    map_blocks(lambda job: job(), jobs, n_threads)
+    whole = nw.from_dict(dict(zip(names, means, strict=True)), backend=library).to_native()
+    return [whole[start:stop] for start, stop in pairwise(bounds.tolist())]
+
+
+def _pandas_views(means: np.ndarray, bounds: np.ndarray, names: list[Any]) -> list[Any]:
+    import pandas as pd
+
+    columns, rows = pd.Index(names), means.T
+    indexes = {length: pd.RangeIndex(length) for length in np.unique(np.diff(bounds)).tolist()}
+    return [
+        pd.DataFrame(rows[start:stop], indexes[stop - start], columns, copy=False)
+        for start, stop in pairwise(bounds.tolist())
+    ]
