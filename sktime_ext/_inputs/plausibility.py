@@ -144,7 +144,7 @@ def _has_fractions(probe: np.ndarray) -> bool:
 
 def _find_id_and_time(table: np.ndarray) -> tuple[int, int] | None:
     """Return a column that is constant in runs of rows, and one that restarts with each run."""
-    if len(table) < 12 or table.shape[1] > 64:  # too short to tell; or wide, as series are
+    if len(table) < 12 or not 3 <= table.shape[1] <= 64:  # too small to tell, or as wide as series
         return None
     changes, rises = table[1:] != table[:-1], table[1:] > table[:-1]
     n_runs = changes.sum(axis=0) + 1

@@ -1,5 +1,7 @@
 """sktime's estimator classes around ours. Its frames are time by channels; ours are not."""
 
+import re
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +12,8 @@ from sktime.regression.base import BaseRegressor
 from sktime.transformations.base import BaseTransformer
 
 from ._traits import array_clone, examples, traits
+
+_GENERATED_NAME = re.compile(r"(var_|dim_)?\d+")  # what sktime calls channels that had no names
 
 
 class _Adapter:
@@ -51,7 +55,7 @@ class _Adapter:
         return self
 
     def _read(self, X: Any) -> Any:
-        """Return the cases; columns that are the fitted ones are matched by name."""
+        """Return the cases; columns that are the fitted ones are put in their order."""
         named = self._channels is not None and not isinstance(X, np.ndarray)
         return _to_cases(X[self._channels] if named and set(X) == set(self._channels) else X)
 
@@ -204,8 +208,12 @@ def _rows_by_case(X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _to_cases(X: Any) -> Any:
+    """Return a panel as a list: of frames if the user named its channels, and else of arrays."""
     if isinstance(X, np.ndarray):
         return X
     order, starts = _rows_by_case(X)
+    if not all(_GENERATED_NAME.fullmatch(str(name)) for name in X.columns):
+        rows = X.iloc[order].reset_index(drop=True)
+        return [rows.iloc[start:stop] for start, stop in pairwise([*starts, len(X)])]
     dtype = np.float32 if (X.dtypes == np.float32).all() else np.float64
     return np.split(X.to_numpy(dtype, na_value=np.nan).T[:, order], starts[1:], axis=1)

@@ -53,7 +53,8 @@ def channel_names(transformer: Estimator, input_features: Any) -> list[str]:
             )
         if names is not None and set(map(str, input_features)) != set(names):
             raise ValueError("input_features is not equal to channel_names_in_")
-        names = input_features if names is None else names
+        if names is None and all(isinstance(name, str) for name in input_features):
+            names = input_features
     return [f"ch{c}" for c in range(n_channels)] if names is None else list(map(str, names))
 
 

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -30,6 +31,21 @@ def test_the_result_is_the_estimators_own(estimator, ragged, tones):
     actual, expected = getattr(adapter, method)(X), getattr(clone(estimator).fit(X, y), method)(X)
     assert type(actual) is type(expected)
     assert_array_equal(np.hstack(actual), np.hstack(expected))
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda frames: [frame.T for frame in frames],
+        lambda frames: pd.concat(frames, keys=range(len(frames), 0, -1)),
+    ],
+    ids=["df-list", "pd-multiindex"],
+)
+def test_frames_are_matched_by_name_and_keep_their_order(hold, tones):
+    frames = [pd.DataFrame(case.T, columns=["a", "b"]) for case in tones[0]]
+    adapter = to_aeon(HiPPOFeaturizer(3)).fit(hold(frames))
+    actual = adapter.transform(hold([frame[["b", "a"]] for frame in frames]))
+    assert_allclose(actual, HiPPOFeaturizer(3).fit_transform(tones[0]))
 
 
 def test_whitening_inverts(tones):

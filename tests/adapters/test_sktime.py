@@ -55,7 +55,9 @@ def test_a_table_keeps_instance_labels_and_matches_columns_by_name(tones):
     table = to_sktime(stft).fit(X).transform(X[["b", "a"]])
     assert table.index.tolist() == [f"id{99 - i}" for i in range(12)]
     assert_array_equal(table, stft.fit_transform(tones[0]))
-    assert_array_equal(table.columns, stft.get_feature_names_out())
+    assert_array_equal(table.columns, stft.get_feature_names_out(["a", "b"]))
+    with pytest.raises(ValueError, match=r"lacks the channel\(s\) 'b'"):
+        to_sktime(stft).fit(X).transform(X.rename(columns={"b": "c"}))
 
 
 def test_whitening_keeps_index_and_columns_even_of_interleaved_rows(tones):
