@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .estimators.conformer import ConformerClassifier, ConformerRegressor
     from .estimators.hawkes import TransformerHawkesRegressor
+    from .estimators.hippo import HiPPOClassifier, HiPPORegressor
     from .transformers.bochner import BochnerTimeEncoder
     from .transformers.hippo import HiPPOFeaturizer, hippo_matrices
+    from .transformers.hippo_filter_bank import HiPPOFilterBank
     from .transformers.sliding_dft import SlidingDFT
     from .transformers.stft import STFTFeaturizer
     from .transformers.zca import ZCAWhitener
@@ -18,7 +20,10 @@ __all__ = [
     "BochnerTimeEncoder",
     "ConformerClassifier",
     "ConformerRegressor",
+    "HiPPOClassifier",
     "HiPPOFeaturizer",
+    "HiPPOFilterBank",
+    "HiPPORegressor",
     "STFTFeaturizer",
     "SlidingDFT",
     "TransformerHawkesRegressor",
@@ -31,7 +36,10 @@ _MODULES = {
     "BochnerTimeEncoder": ".transformers.bochner",
     "ConformerClassifier": ".estimators.conformer",
     "ConformerRegressor": ".estimators.conformer",
+    "HiPPOClassifier": ".estimators.hippo",
     "HiPPOFeaturizer": ".transformers.hippo",
+    "HiPPOFilterBank": ".transformers.hippo_filter_bank",
+    "HiPPORegressor": ".estimators.hippo",
     "STFTFeaturizer": ".transformers.stft",
     "SlidingDFT": ".transformers.sliding_dft",
     "TransformerHawkesRegressor": ".estimators.hawkes",

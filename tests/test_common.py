@@ -15,16 +15,27 @@ from sktime_ext import (
     BochnerTimeEncoder,
     ConformerClassifier,
     ConformerRegressor,
+    HiPPOClassifier,
     HiPPOFeaturizer,
+    HiPPOFilterBank,
+    HiPPORegressor,
     STFTFeaturizer,
     TransformerHawkesRegressor,
     ZCAWhitener,
 )
 
 SMALL = {"d_model": 16, "n_layers": 1, "n_heads": 2, "device": "cpu"}
-TRANSFORMERS = [STFTFeaturizer(), HiPPOFeaturizer(), ZCAWhitener(), BochnerTimeEncoder()]
+TRANSFORMERS = [
+    STFTFeaturizer(),
+    HiPPOFeaturizer(),
+    HiPPOFilterBank(400),
+    ZCAWhitener(),
+    BochnerTimeEncoder(),
+]
 ESTIMATORS = [
     *TRANSFORMERS,
+    HiPPOClassifier(),
+    HiPPORegressor(),
     ConformerClassifier(**SMALL, max_epochs=6, batch_size=32, lr=0.02),
     ConformerRegressor(**SMALL, max_epochs=12, batch_size=32, lr=0.02),
     TransformerHawkesRegressor(**SMALL, max_epochs=2),
@@ -104,6 +115,8 @@ def test_transformers_load_neither_torch_nor_an_extra():
 import sys, numpy as np, sktime_ext
 for name in "STFTFeaturizer HiPPOFeaturizer ZCAWhitener BochnerTimeEncoder".split():
     getattr(sktime_ext, name)().fit_transform(np.random.default_rng(0).normal(size=(9, 8)))
+for name in "HiPPOFilterBank HiPPOClassifier HiPPORegressor".split():
+    getattr(sktime_ext, name)().fit(np.random.default_rng(0).normal(size=(9, 8)), np.arange(9) % 2)
 print(*sorted({"torch", "skorch", "matplotlib", "sktime", "aeon", "dask"} & set(sys.modules)))
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)

@@ -89,12 +89,27 @@ def at_least(vector: Any, floor: Any) -> Any:
     """Return the larger of the two in each lane. NaN stays NaN."""
 
 
+def at_most(vector: Any, ceiling: Any) -> Any:
+    """Return the smaller of the two in each lane. NaN stays NaN."""
+
+
+def exceeds(vector: Any, threshold: Any) -> Any:
+    """Return 1 in each lane where `vector` is above `threshold`, and 0 elsewhere."""
+
+
+def _emit_exceeds(builder: Any, a: Any, b: Any) -> Any:
+    ones, zeros = (a.type([value] * a.type.count) for value in (1.0, 0.0))
+    return builder.select(builder.fcmp_ordered(">", a, b), ones, zeros)
+
+
 _FUSED = ("contract",)
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSED))
 _define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSED))
 _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSED))
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 _define(at_least, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))
+_define(at_most, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), b, a))
+_define(exceeds, _emit_exceeds)
 
 
 @intrinsic

@@ -1,0 +1,1 @@
+"""Features of whole series: pooled HiPPO-LegT filters, and summaries of each channel."""

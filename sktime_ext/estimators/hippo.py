@@ -1,0 +1,358 @@
+"""Ridge models on the features of the HiPPO filter bank."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_expit
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_consistent_length, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import Estimator, check_choice, check_count
+from .._inputs.series import Cases, read_series
+from .._inputs.targets import accuracy, read_classes, read_numbers
+from .._inputs.weights import read_weights, weigh_classes
+from ..transformers._filter_features import MAX_FEATURES, take
+from ._closed_form import Task, fit_closed_form, predict_closed_form
+
+
+class _HiPPOModel(Estimator):
+    """What the classifier and the regressor share."""
+
+    n_features: int | str
+    random_state: Any
+    n_threads: int | None
+    verbose: bool | str
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _read_training(self, X: Any, y: np.ndarray, sample_weight: Any) -> tuple[Cases, np.ndarray]:
+        check_count(self.n_features, "n_features", at_most=MAX_FEATURES, or_=["auto"])
+        check_count(self.n_threads, "n_threads", or_=[None])
+        if isinstance(self.verbose, str):
+            check_choice(self.verbose, "verbose", ("auto", True, False))
+        cases = read_series(self, X, reset=True, allow_nan=True)
+        check_consistent_length(cases.lengths, y)
+        weights = read_weights(sample_weight, len(cases))
+        return cases, np.ones(len(cases)) if weights is None else weights
+
+    def _fit(self, cases: Cases, targets: np.ndarray, weights: np.ndarray, task: Task) -> None:
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        self.model_, _ = fit_closed_form(
+            cases,
+            targets,
+            weights,
+            task,
+            seed,
+            self.n_threads,
+            n_features=self.n_features,
+            verbose=self.verbose,
+        )
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        cases = read_series(self, X, reset=False, allow_nan=True)
+        return predict_closed_form(self.model_, cases, self.n_threads)
+
+
+class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
+    """Classify whole series in moments, with ridge regression on HiPPO filter features.
+
+    The features are those of :class:`HiPPOFilterBank`. Leave-one-out predictions, which ridge
+    regression gives for free, choose the L2 penalty and calibrate the probabilities. There is
+    nothing to tune.
+
+    Parameters
+    ----------
+    n_features : int or "auto", default="auto"
+        The number of features. "auto" is 14,000 for up to 4,096 training cases, and from 4,096
+        down to 1,024 for more.
+    class_weight : dict, "balanced" or None, default=None
+        Weights of the classes, which multiply `sample_weight`. The probabilities are calibrated
+        for the weighted classes. It must be None for an indicator `y`.
+    random_state : int, RandomState or None, default=None
+        Seeds the filters.
+    n_threads : int or None, default=None
+        Threads that share the cases. None follows the process's BLAS and OpenMP limits. Matrix
+        products in `fit` always run on as many as BLAS allows.
+    verbose : bool or "auto", default="auto"
+        Whether `fit` shows progress bars. "auto" shows them for a long fit, on a terminal or in
+        a notebook.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels. For an indicator `y`, the numbers of its columns.
+    model_ : dict
+        The filter bank, the ridge coefficients and their weights, as plain arrays.
+    n_channels_in_ : int
+        The number of channels seen in `fit`.
+    channel_names_in_ : ndarray of str
+        The names of those channels, if they had any.
+    n_features_in_ : int
+        The number of time points, after a fit on a 2D table.
+    feature_names_in_ : ndarray of str
+        The column names of that table, if it had any.
+
+    See Also
+    --------
+    ConformerClassifier : Slower, and adds a neural network.
+    HiPPORegressor : The same model for numbers.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktime_ext import HiPPOClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.array(["slow", "fast"] * 20)
+    >>> speed = np.where(y == "fast", 0.5, 0.4)[:, None]
+    >>> X = np.sin(speed * np.arange(100) + rng.uniform(0, 7, (40, 1)))
+    >>> HiPPOClassifier(random_state=0).fit(X[:30], y[:30]).score(X[30:], y[30:])
+    1.0
+    """
+
+    def __init__(
+        self,
+        n_features: int | str = "auto",
+        *,
+        class_weight: Any = None,
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.n_features = n_features
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the filters and the ridge models.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            ``(n_cases, n_channels, n_timepoints)``, ``(n_cases, n_timepoints)``, or a list of
+            cases of any lengths. NaN inside a case is a missing value.
+        y : array-like of shape (n_cases,) or (n_cases, n_labels)
+            Labels of any one type. For several labels per case, a column of 0 and 1 for each.
+        sample_weight : array-like of shape (n_cases,), optional
+            A weight of 2 counts a case twice, and 0 leaves it out.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        with self._fitting():
+            labels = read_classes(y, type(self).__name__, allow_indicator=True)
+            cases, weights = self._read_training(X, labels, sample_weight)
+            if labels.ndim == 2:
+                if self.class_weight is not None:
+                    raise ValueError(
+                        "class_weight needs one label per case, but y has several columns. Weight "
+                        "the cases with sample_weight."
+                    )
+                self.classes_ = np.arange(labels.shape[1])
+                self._fit(cases, labels, weights, "labels")
+                return self
+            if not weights.all():
+                cases, labels = take(cases, np.flatnonzero(weights)), labels[weights > 0]
+                weights = weights[weights > 0]
+            self.classes_, codes = np.unique(labels, return_inverse=True)
+            if len(self.classes_) < 2:
+                raise ValueError(f"y has only one class, {labels[0]}; it takes two to classify.")
+            weights = weigh_classes(self.class_weight, self.classes_, codes, weights)
+            self._fit(cases, codes, weights, "classes")
+        return self
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithm of each class's probability.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_cases, n_classes)
+            In the order of `classes_`.
+        """
+        outputs = self._outputs(X)
+        return log_expit(outputs) if self._is_multilabel() else outputs
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each class's probability.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_cases, n_classes)
+            In the order of `classes_`. After a fit on an indicator `y`, each label's own chance.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each case's likeliest label.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_cases,) or (n_cases, n_labels)
+            Labels from `classes_` or, after a fit on an indicator `y`, 0 or 1 for each label.
+        """
+        outputs = self._outputs(X)
+        if self._is_multilabel():
+            return (outputs > 0).astype(np.int64)
+        return self.classes_[outputs.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+        y : array-like of shape (n_cases,) or (n_cases, n_labels)
+            The true labels.
+        sample_weight : array-like of shape (n_cases,), optional
+            Weights of the cases.
+
+        Returns
+        -------
+        float
+            The share of cases whose labels are all predicted correctly.
+        """
+        return accuracy(y, self.predict(X), sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _is_multilabel(self) -> bool:
+        return bool(self.model_["task"] == "labels")
+
+
+class HiPPORegressor(RegressorMixin, _HiPPOModel):
+    """Predict one or many numbers from each whole series, with ridge regression on HiPPO filters.
+
+    The features are those of :class:`HiPPOFilterBank`. Leave-one-out predictions choose the L2
+    penalty of each target. There is nothing to tune.
+
+    Parameters
+    ----------
+    n_features : int or "auto", default="auto"
+        The number of features. "auto" is 14,000 for up to 4,096 training cases, and from 4,096
+        down to 1,024 for more.
+    random_state : int, RandomState or None, default=None
+        Seeds the filters.
+    n_threads : int or None, default=None
+        Threads that share the cases. None follows the process's BLAS and OpenMP limits. Matrix
+        products in `fit` always run on as many as BLAS allows.
+    verbose : bool or "auto", default="auto"
+        Whether `fit` shows progress bars. "auto" shows them for a long fit, on a terminal or in
+        a notebook.
+
+    Attributes
+    ----------
+    target_shape_ : tuple
+        The shape of one case's target: ``()`` or ``(n_targets,)``.
+    model_ : dict
+        The filter bank, the ridge coefficients and their weights, as plain arrays.
+    n_channels_in_ : int
+        The number of channels seen in `fit`.
+    channel_names_in_ : ndarray of str
+        The names of those channels, if they had any.
+    n_features_in_ : int
+        The number of time points, after a fit on a 2D table.
+    feature_names_in_ : ndarray of str
+        The column names of that table, if it had any.
+
+    See Also
+    --------
+    ConformerRegressor : Slower, and adds a neural network.
+    HiPPOClassifier : The same model for classes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktime_ext import HiPPORegressor
+    >>> rng = np.random.default_rng(0)
+    >>> speed = rng.uniform(0.2, 0.6, 80)
+    >>> X = np.sin(speed[:, None] * np.arange(100) + rng.uniform(0, 7, (80, 1)))
+    >>> model = HiPPORegressor(random_state=0).fit(X[:60], speed[:60])
+    >>> model.score(X[60:], speed[60:]) > 0.99
+    True
+    """
+
+    def __init__(
+        self,
+        n_features: int | str = "auto",
+        *,
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.n_features = n_features
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the filters and the ridge models.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            ``(n_cases, n_channels, n_timepoints)``, ``(n_cases, n_timepoints)``, or a list of
+            cases of any lengths. NaN inside a case is a missing value.
+        y : array-like of shape (n_cases,) or (n_cases, n_targets)
+            The targets, in any unit.
+        sample_weight : array-like of shape (n_cases,), optional
+            A weight of 2 counts a case twice, and 0 leaves it out.
+
+        Returns
+        -------
+        self
+            The fitted regressor.
+        """
+        with self._fitting():
+            targets = read_numbers(y, type(self).__name__)
+            cases, weights = self._read_training(X, targets, sample_weight)
+            self.target_shape_ = targets.shape[1:]
+            self._fit(cases, targets.reshape(len(cases), -1), weights, "numbers")
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each case's targets.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_cases,) or (n_cases, n_targets)
+            In the shape and unit of the `y` of `fit`.
+        """
+        return self._outputs(X).reshape(-1, *self.target_shape_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
