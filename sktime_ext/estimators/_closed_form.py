@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from .._base import check_output_size
-from .._inputs.series import Cases
+from .._inputs.cases import Cases
 from .._numerics.filter_bank.bank import TABLES, Bank
 from .._numerics.ridge import Ridge, fit_ridge, predict_ridge
 from .._numerics.stacking import stack_classes, stack_numbers

@@ -9,7 +9,8 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, check_choice, check_count
-from .._inputs.series import Cases, read_series
+from .._inputs.cases import Cases
+from .._inputs.series import read_series
 from .._inputs.targets import accuracy, read_classes, read_numbers
 from .._inputs.weights import read_weights, weigh_classes
 from ..transformers._filter_features import MAX_FEATURES, take

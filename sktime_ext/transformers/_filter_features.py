@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._inputs.cases import Cases
 from .._inputs.packed import group_cases, pack
-from .._inputs.series import Cases
 from .._numerics.filter_bank.bank import Bank, apply_bank, fit_bank
 from .._numerics.threads import map_blocks
 

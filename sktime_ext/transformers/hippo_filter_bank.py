@@ -8,8 +8,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import check_count, check_output_size
+from .._inputs.cases import Cases
 from .._inputs.lazy import is_dask_array, map_cases
-from .._inputs.series import Cases, read_series
+from .._inputs.series import read_series
 from .._numerics.filter_bank.bank import TABLES, column_names
 from ._featurizer import SeriesFeaturizer, channel_names
 from ._filter_features import (
