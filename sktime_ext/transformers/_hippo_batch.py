@@ -16,6 +16,7 @@ from .._numerics.threads import map_blocks
 
 _MIN_PRODUCT_ROWS = 32  # with fewer, working out the weights costs more than they save
 _BLOCK_VALUES = 2**21  # of output, or of input to one matrix product
+_MIN_LEGS_FRAMES = 1500  # per chunk, to repay setting it up
 
 
 def diverged(name: str) -> ValueError:
@@ -184,12 +185,15 @@ class Batch:
         """Fill `out` with a case's state after every `stride` samples, a chunk at a time."""
         settings, case, times = self.settings, self.cases[index], self._timer(index)
         order, length, regular = settings.order, case.shape[1], self.time_channel is None
+        n_frames = _BLOCK_VALUES // order  # per chunk
+        if settings.measure == "legs":  # it reads no window again, so its chunks can stay in cache
+            n_frames = max(n_frames // 16, _MIN_LEGS_FRAMES)
 
         def trace_channel(position: int) -> None:
             past, start = empty_past(order), 0
             while start < length:
-                # A window that is held is copied once a chunk, so the chunk must keep up with it.
-                size = max(min(BLOCK_SAMPLES, stride * _BLOCK_VALUES // order), len(past.values))
+                # A window that is held is copied once per chunk, so the chunk must keep up with it.
+                size = max(min(BLOCK_SAMPLES, stride * n_frames), len(past.values))
                 stop = min(start + size, length)
                 values = self._checked(case[self.channels[position], start:stop].astype(np.float64))
                 counts = np.arange(stride - start % stride, stop - start + 1, stride)

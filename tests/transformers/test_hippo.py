@@ -240,6 +240,22 @@ def test_missing_samples_repeat_the_state(measure):
     assert_allclose(frames[:, 5], run(np.array([1, 1, 2, 3, 3, 3]), order=4, measure=measure))
 
 
+@pytest.mark.parametrize(("order", "stride"), [(1, 1), (7, 2), (32, 1), (128, 1)])
+@pytest.mark.parametrize("timed", [False, True])
+def test_long_legs_sequences_are_as_exact(order, stride, timed):
+    values, times = noise(5000), None
+    if timed:
+        values, times = holes(values), stamps(5000) + 900 * (np.arange(5000) > 2000)
+    hippo = HiPPOFeaturizer(
+        order, output="sequence", stride=stride, time_channel=0 if timed else None
+    )
+    (frames,) = hippo.fit_transform([np.array([times, values]) if timed else values])
+    for n in (40, 700, 2002, 3334, 5000):
+        edges, present = held(values[:n], times[:n] if timed else None)
+        expected = integrate("legs", order, None, edges, present, n_nodes=order // 2 + 1)
+        assert_allclose(frames[:, n // stride - 1], expected, atol=1e-11)
+
+
 def test_short_series_keep_one_frame():
     frames = run(np.array([1.0, 3.0]), order=2, output="sequence", stride=5)
     assert_allclose(frames, [[2], [np.sqrt(3) / 2]])

@@ -26,11 +26,13 @@ from .integrals import (
     legendre_integrals,
     run_harmonics,
 )
+from .legs_series import MAX_STEP, step_in_lanes, steps_per_lane
 from .measures import LAGUERRE_HORIZON, Settings
 from .projection import add_signal, kernel_arguments
 
 _REANCHOR = 8  # samples after which the latest state becomes the anchor
 _MAX_NEW = 48  # samples since the anchor, up to which legs takes a frame in each SIMD lane
+_MIN_STEPPED = 512  # with fewer samples, setting up `legs_series` takes longer than it saves
 
 
 def project_frames(
@@ -40,6 +42,27 @@ def project_frames(
 
     For legs and lagt, `state` stands for all that came before ``edges[0]``.
     """
+    is_dense = len(counts) >= _MIN_STEPPED and counts[-1] - counts[0] <= 2 * len(counts)
+    if settings.measure != "legs" or not is_dense:
+        return _project_each(settings, state, edges, values, counts)
+    with np.errstate(divide="ignore", invalid="ignore"):  # the step from time 0 is infinite
+        sizes = np.log1p(np.diff(edges) / edges[:-1])[: counts[-1]]
+    too_long = np.flatnonzero(~(sizes * settings.order**2 <= MAX_STEP))
+    first = too_long[-1] + 1 if len(too_long) else 0
+    n_steps, n_early = counts[-1] - first, int(counts.searchsorted(first, "right"))
+    if n_steps < _MIN_STEPPED:
+        return _project_each(settings, state, edges, values, counts)
+    part_starts = np.minimum(first + steps_per_lane(n_steps) * np.arange(LANES), counts[-1])
+    early = _project_each(settings, state, edges, values, np.append(counts[:n_early], part_starts))
+    states = step_in_lanes(early[:, n_early:], sizes[first:], values[first : counts[-1]], n_early)
+    states[:, :n_early] = early[:, :n_early]
+    wanted = np.append(np.arange(n_early), counts[n_early:] - (first + 1) + n_early)
+    return states if np.array_equal(wanted, np.arange(states.shape[1])) else states[:, wanted]
+
+
+def _project_each(
+    settings: Settings, state: np.ndarray, edges: np.ndarray, values: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
     out = np.zeros((len(counts), settings.order))
     ages, to_jumps = _equivalent_jumps(settings.order if settings.measure == "legs" else 1)
     _project_frames(*kernel_arguments(settings), ages, to_jumps, state, edges, values, counts, out)
