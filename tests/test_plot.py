@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
 from sktime_ext import (
@@ -232,6 +233,38 @@ def test_goodness_of_fit_of_a_model(hawkes):
     display = plot.GoodnessOfFitDisplay.from_estimator(hawkes, X, name=AWKWARD[1])
     assert_allclose(display.line_.get_ydata(), np.sort(hawkes.rescaled_times(X)))
     assert shown(display, display.ax_.get_legend().get_texts())[1].startswith(AWKWARD[1])
+
+
+def test_occlusion_is_drawn_under_its_own_channel():
+    frames = [pd.DataFrame(case.T, columns=AWKWARD) for case in noise(9, 3, 30)]
+    y = [frame[AWKWARD[1]].sum() for frame in frames]
+    model = make_pipeline(HiPPOFeaturizer(1), LinearRegression()).fit(frames, y)
+    case = frames[0][AWKWARD[::-1]]
+    display = plot.OcclusionDisplay.from_estimator(model, case, window=1, baseline=0)
+    assert shown(display, [ax.yaxis.label for ax in display.ax_]) == AWKWARD
+    assert_allclose(display.images_[1].get_array()[0], case[AWKWARD[1]], atol=1e-9)
+    assert_array_equal(display.ax_[1].lines[0].get_ydata(), case[AWKWARD[1]])
+    assert display.plot(max_channels=1).channels_.tolist() == [1]
+
+
+def test_a_segmentation_shows_predicted_and_true_labels():
+    probabilities = np.eye(3)[:, [0, 0, 2, 1]]
+    labels = [AWKWARD[0], "unlabelled", AWKWARD[2], AWKWARD[2]]
+    display = plot.SegmentationDisplay(noise(3, 4), probabilities, AWKWARD, labels, AWKWARD).plot()
+    assert_array_equal(
+        [line.get_ydata() for line in display.lines_], [[0, 0, 2, 1], [0, np.nan, 2, 2]]
+    )
+    assert shown(display, display.ax_[1].get_yticklabels()) == AWKWARD
+    assert shown(display, display.ax_[0].get_legend().get_texts()) == AWKWARD
+
+
+def test_displays_show_the_fit_whatever_was_set_later():
+    stft = STFTFeaturizer(32, sample_rate=100, n_mels=5).fit(noise(2, 90))
+    expected = plot.SpectrogramDisplay.from_estimator(stft, noise(90))
+    stft.set_params(scale="complex", sample_rate=1, center=False)
+    actual = plot.SpectrogramDisplay.from_estimator(stft, noise(90))
+    assert_array_equal(actual.values, expected.values)
+    assert_array_equal(actual.times, expected.times)
 
 
 def test_wrong_estimators_and_channels_are_named():

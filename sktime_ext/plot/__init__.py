@@ -2,6 +2,7 @@
 
 from ._events import GoodnessOfFitDisplay, IntensityDisplay
 from ._networks import AttentionDisplay, TrainingCurveDisplay
+from ._predictions import OcclusionDisplay, SegmentationDisplay
 from ._series import ReconstructionDisplay, SpectrogramDisplay
 from ._tables import TimeKernelDisplay, WhiteningDisplay
 
@@ -9,7 +10,9 @@ __all__ = [
     "AttentionDisplay",
     "GoodnessOfFitDisplay",
     "IntensityDisplay",
+    "OcclusionDisplay",
     "ReconstructionDisplay",
+    "SegmentationDisplay",
     "SpectrogramDisplay",
     "TimeKernelDisplay",
     "TrainingCurveDisplay",

@@ -105,14 +105,14 @@ class TrainingCurveDisplay(Display):
 
 
 class AttentionDisplay(Display):
-    """A Conformer's attention within one case: a row of panels a layer, a column a head.
+    """A Conformer's attention within one case: a row of panels per layer, a column per head.
 
     Parameters
     ----------
     weights : ndarray of shape (n_layers, n_heads, n_frames, n_frames)
         Each row is one frame's weights on all frames.
     frame_length : int, default=1
-        Samples in a frame.
+        Samples per frame.
 
     Attributes
     ----------

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._inputs.containers import as_collection
 from .._inputs.series import read_series
 from .._inputs.time_channel import as_times, origin_of, read_clocks, start_times
 from ._display import Display, check_index, check_kind, literal
@@ -211,7 +212,7 @@ class ReconstructionDisplay(Display):
         check_kind(estimator, "step_", "HiPPOFeaturizer")
         params, clock = estimator.fitted_params_, estimator.time_channel_
         cases = read_series(
-            estimator, _as_collection(case), reset=False, scan=False, time_channel=clock
+            estimator, as_collection(case), reset=False, scan=False, time_channel=clock
         )
         signals = [c for c in range(cases.n_channels) if c != clock]
         channel = check_index(signals[0] if channel is None else channel, "channel", cases[0])
@@ -270,11 +271,7 @@ class ReconstructionDisplay(Display):
 def _transform_case(estimator: Any, case: Any, output: str) -> np.ndarray:
     featurizer = deepcopy(estimator).set_output(transform="default")
     featurizer.fitted_params_["output"] = output
-    return featurizer.transform(_as_collection(case))[0]
-
-
-def _as_collection(case: Any) -> list[Any]:
-    return [np.asarray(case) if isinstance(case, list) else case]  # a list of lists is a 2D table
+    return featurizer.transform(as_collection(case))[0]
 
 
 def _edges(centres: np.ndarray) -> np.ndarray:
