@@ -3,7 +3,7 @@
 import numpy as np
 
 # A typical gap must span this many of its type's smallest steps: rounding then moves it under 3%.
-MIN_STEPS_PER_GAP = 32
+_MIN_STEPS_PER_GAP = 32
 
 _FIRST_YEAR, _LAST_YEAR = 1900, 2100
 # The least and the greatest value of each two-digit field after the year.
@@ -18,7 +18,7 @@ def check_numbers(values: np.ndarray, what: str) -> None:
         return
     least, greatest = float(values.min()), float(values.max())
     if values.dtype.kind == "f" and _is_coarse(values, least, greatest):
-        raise coarse_error(what, max(least, greatest, key=abs), values.dtype)
+        raise _coarse_error(what, max(least, greatest, key=abs), values.dtype)
     if pattern := _date_pattern(values, least, greatest):
         raise ValueError(
             f"{what} has numbers such as {int(values[0])}, which could be dates written as digits "
@@ -27,7 +27,16 @@ def check_numbers(values: np.ndarray, what: str) -> None:
         )
 
 
-def coarse_error(what: str, value: float, dtype: np.dtype) -> ValueError:
+def check_step(values: np.ndarray, gap: float, what: str) -> None:
+    """Refuse float32 times that are too coarse for a model of times `gap` apart."""
+    largest = float(np.abs(values).max())
+    step = float(np.spacing(np.float32(largest)))
+    # Times that passed `check_numbers` at fit have room to grow fourfold.
+    if step > 1 and 0 < gap < step * _MIN_STEPS_PER_GAP / 4:
+        raise _coarse_error(what, largest, np.dtype(np.float32))
+
+
+def _coarse_error(what: str, value: float, dtype: np.dtype) -> ValueError:
     """Return the error for times that rounding to `dtype` has moved by much of a gap."""
     return ValueError(
         f"{what} has times near {value:g}, where {dtype} moves in steps of "
@@ -47,7 +56,7 @@ def _is_coarse(values: np.ndarray, least: float, greatest: float) -> bool:
     if len(distinct) == 1:
         return is_narrow and not exact_integers
     steps = np.abs(np.spacing(distinct[:-1]))
-    return bool(np.median(np.diff(distinct.astype(np.float64)) / steps) < MIN_STEPS_PER_GAP)
+    return bool(np.median(np.diff(distinct.astype(np.float64)) / steps) < _MIN_STEPS_PER_GAP)
 
 
 def _date_pattern(values: np.ndarray, least: float, greatest: float) -> str | None:

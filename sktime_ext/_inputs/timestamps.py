@@ -11,7 +11,7 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 
-from .._numerics.periods.priors import DAY, WEEK, YEAR
+from .._numerics.periods.calendar import DAY, WEEK, YEAR
 from .arrays import as_array, result_dtype
 from .time_numbers import check_numbers
 from .time_text import parse_text

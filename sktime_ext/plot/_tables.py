@@ -184,7 +184,7 @@ class TimeKernelDisplay(Display):
         ax: Any = None,
         **style: Any,
     ) -> Self:
-        """Draw the kernel of one encoded column. A trend feature is no part of it.
+        """Draw the kernel of one encoded column. Trends and special days are no part of it.
 
         Parameters
         ----------
@@ -210,10 +210,11 @@ class TimeKernelDisplay(Display):
             raise ValueError(f"column={column!r} is not among the names seen in fit: {names}.")
         index = names.index(column) if isinstance(column, str) else column
         index = check_index(index, "column", estimator.periods_)
-        periods, kind = estimator.periods_[index], estimator._clocks_[index]["kind"]
+        used = ~np.isnan(estimator.periods_[index])
+        periods, kind = estimator.periods_[index, used], estimator._columns_[index]["kind"]
         if max_lag is not None:
             max_lag = read_period(max_lag, kind, "max_lag")
-        elif estimator.spectrum in ("auto", "geometric", "mercer", "learned"):
+        elif not estimator._is_sampled_:
             max_lag = min(2 * periods.max(), 200 * periods.min())
         else:  # a sampled spectrum, whose kernel has died away within a typical period
             max_lag = np.median(periods)
@@ -222,8 +223,8 @@ class TimeKernelDisplay(Display):
             unit = next((u for u, s in _TIME_UNITS.items() if max_lag >= 3 * s), "seconds")
             size = _TIME_UNITS[unit]
         name = names[index] if names else None
-        display = cls(periods / size, max_lag / size, estimator.period_names_[index], unit, name)
-        return display.plot(ax, **style)
+        period_names = estimator.period_names_[index, used]
+        return cls(periods / size, max_lag / size, period_names, unit, name).plot(ax, **style)
 
     def plot(self, ax: Any = None, **style: Any) -> Self:
         """Draw the mean of cos(2 pi lag / period), and the periods in the encoder's order.

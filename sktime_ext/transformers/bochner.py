@@ -1,20 +1,25 @@
 """Fourier features of timestamps, with frequencies from a kernel, the calendar or the target."""
 
-from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, check_choice, check_count, check_output_size
+from .._inputs.holidays import plain_holidays, read_holidays
 from .._inputs.lazy import is_dask_array, map_cases
-from .._inputs.time_tables import read_targets, read_time_columns
+from .._inputs.time_numbers import check_step
+from .._inputs.time_tables import read_targets, read_time_columns, without_strays
 from .._inputs.timestamps import Times, describe_period, read_period
-from .._numerics.periods import priors
-from .._numerics.periods.search import learn_periods
-from .._numerics.periods.sinusoids import encode
+from .._numerics.periods import calendar, priors
+from .._numerics.periods.calendar import ELAPSED, Clocks
+from .._numerics.periods.column import Encoding, numbered
+from .._numerics.periods.sinusoids import Waves, make_waves
+from .._saved.plain import plain_durations
 from ._featurizer import check_input_features
 
 SPECTRA = ("auto", "gaussian", "cauchy", "geometric", "mercer", "learned")
@@ -28,10 +33,14 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
     A column holds datetimes (ISO 8601 text too), durations or numbers. The unit is the second for
     the first two, and the column's own for numbers. A missing time gives NaN features.
 
+    Given a target, the encoder also finds its periods, its trend and the days of the calendar that
+    stand out, so that a linear model can forecast from the time alone.
+
     Parameters
     ----------
     n_frequencies : int, default=32
-        The number of frequencies. Each gives two output columns for each input column.
+        The number of frequencies. Each gives two output columns per input column. Datetimes get
+        fewer if they cannot resolve so many of the calendar's: monthly data has six.
     spectrum : str or frozen scipy.stats distribution, default="auto"
         How the frequencies are chosen.
 
@@ -49,17 +58,24 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         The cycles for "mercer", such as ``["1D", "7D"]``.
     n_harmonics : int or "auto", default="auto"
         The harmonics of each of `periods`; one that repeats another is left out, and
-        `n_frequencies` is not used. "auto" shares `n_frequencies` among the periods.
-    trend : bool, default=False
-        Whether to add a linear column that runs from 0 to 1 over the training span. Without it,
-        "learned" gives a trend in y one very long period.
+        `n_frequencies` is not used. "auto" shares `n_frequencies` among the periods, and leaves
+        out harmonics that are too short for the step between the times.
+    trend : "auto" or bool, default="auto"
+        "auto" adds columns for the trend or wandering level of y, and for cycles that grow with
+        it, where y has them and the spectrum is "learned" or "mercer". True adds one linear column
+        that runs from 0 to 1 over the training span. False adds none, and "learned" then gives a
+        trend one very long period.
     n_threads : int or None, default=None
         Threads for `transform`. None follows the process's BLAS and OpenMP limits.
+    holidays : dates, or mapping of dates to names, default=None
+        Adds columns that mark holidays, the days around them, and each name. Include the dates
+        that will be forecast. An object of the ``holidays`` package can be passed as it is.
 
     Attributes
     ----------
     periods_ : ndarray of shape (n_features, n_periods)
-        The period of each frequency, in its column's unit. Learned ones come strongest first.
+        The period of each frequency, in its column's unit. Learned ones come strongest first. A
+        column with fewer periods than another is padded with NaN.
     period_names_ : ndarray of shape (n_features, n_periods)
         The same periods as text, such as "1D", "12h" or "3.5D".
     wall_clock_ : ndarray of shape (n_features, n_periods)
@@ -103,8 +119,9 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         length_scale: Any = "auto",
         periods: Any = None,
         n_harmonics: int | str = "auto",
-        trend: bool = False,
+        trend: bool | str = "auto",
         n_threads: int | None = None,
+        holidays: Any = None,
     ) -> None:
         self.n_frequencies = n_frequencies
         self.spectrum = spectrum
@@ -113,16 +130,17 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         self.n_harmonics = n_harmonics
         self.trend = trend
         self.n_threads = n_threads
+        self.holidays = holidays
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose each column's origin and frequencies.
+        """Choose each column's origin, frequencies, special days and trend.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             Columns of times. A Series, or a 1D array of datetimes or durations, is one column.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            The target to learn periods from. Rows where it is missing are passed over.
+            The target to learn from. Rows where it is missing are skipped.
 
         Returns
         -------
@@ -133,11 +151,19 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
             spectrum = self._checked_spectrum(y)
             columns = read_time_columns(self, X, reset=True)
             n_rows = len(next(iter(columns.values())))
-            targets = read_targets(y, n_rows) if spectrum == "learned" else None
-            fits = [self._fit_column(*column, spectrum, targets) for column in columns.items()]
-            clocks, periods, on_wall = zip(*fits, strict=True)
-            self._clocks_ = list(clocks)
-            self.periods_, self.wall_clock_ = np.array(periods), np.array(on_wall)
+            uses_y = y is not None and spectrum in ("learned", "mercer")
+            targets = read_targets(y, n_rows) if uses_y else None
+            holidays = read_holidays(self.holidays)
+            if holidays and not any(times.kind == "datetime" for times in columns.values()):
+                raise ValueError("holidays needs a column of datetimes, and X has none.")
+            self._columns_ = [
+                self._fit_column(what, times, spectrum, targets, holidays)
+                for what, times in columns.items()
+            ]
+            waves = [column["encoding"].waves for column in self._columns_]
+            self.periods_ = _padded([each.periods for each in waves], np.nan)
+            self.wall_clock_ = _padded([each.clocks != ELAPSED for each in waves], False)
+            self._is_sampled_ = spectrum not in ("auto", "geometric", "mercer", "learned")
         return self
 
     def transform(self, X: Any) -> Any:
@@ -150,9 +176,9 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
 
         Returns
         -------
-        Z : ndarray of shape (n_samples, n_features * (2 * n_periods + trend)), or Dask array
-            For each column in turn its cosines, its sines and its trend. The type is float32 if
-            every column is, and otherwise float64.
+        Z : ndarray of shape (n_samples, n_features_out), or Dask array
+            For each column in turn its cosines, its sines, its special days and its trend. The
+            type is float32 if every column is, and otherwise float64.
         """
         check_is_fitted(self)
         if is_dask_array(X):
@@ -160,19 +186,22 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
             return map_cases(self.transform, X, no_text)
         columns = read_time_columns(self, X, reset=False)
         dtype = np.result_type(*{times.dtype for times in columns.values()})
-        width = 2 * self.periods_.shape[1] + bool(self.trend)
-        shape = len(next(iter(columns.values()))), width * len(columns)
+        encodings = [column["encoding"] for column in self._columns_]
+        shape = len(next(iter(columns.values()))), sum(each.width for each in encodings)
         check_output_size(shape[0] * shape[1] * dtype.itemsize, "Transform fewer rows at a time.")
-        out = np.empty(shape, dtype)
-        for index, (what, times) in enumerate(columns.items()):
-            clock, on_wall, first = self._clocks_[index], self.wall_clock_[index], index * width
-            times.check_like(clock["kind"], clock["zone"], what)
-            elapsed = wall = times.since(clock["origin"])
-            if clock["wall_origin"] is not None:
-                wall = times.wall_clock(clock["zone"], clock["origin"]).since(clock["wall_origin"])
-            encode(elapsed, wall, self.periods_[index], on_wall, out, first, self.n_threads)
-            if self.trend:
-                out[:, first + width - 1] = elapsed / clock["span"]
+        out, first = np.empty(shape, dtype), 0
+        for (what, times), fitted, encoding in zip(
+            columns.items(), self._columns_, encodings, strict=True
+        ):
+            times.check_like(fitted["kind"], fitted["zone"], what)
+            if times.dtype == np.float32:
+                check_step(times.values, fitted["gap"], what)
+            elapsed = wall = times.since(fitted["origin"])
+            if fitted["wall_origin"] is not None:
+                local = times.wall_clock(fitted["zone"], fitted["origin"])
+                wall = local.since(fitted["wall_origin"])
+            encoding.apply(encoding.clocks(elapsed, wall), out, first, self.n_threads)
+            first += encoding.width
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -186,30 +215,34 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         Returns
         -------
         feature_names_out : ndarray of str objects
-            One name a column.
+            One name per column.
         """
         check_input_features(self, input_features)
         if input_features is None:
             unnamed = [f"x{index}" for index in range(self.n_features_in_)]
             input_features = getattr(self, "feature_names_in_", unnamed)
         names = []
-        for column, periods in zip(input_features, self.period_names_, strict=True):
-            names += [f"{column}_{wave}_{period}" for wave in ("cos", "sin") for period in periods]
-            names += [f"{column}_trend"] * bool(self.trend)
+        for prefix, fitted in zip(input_features, self._columns_, strict=True):
+            own = fitted["encoding"].names(_period_names(fitted))
+            names += [f"{prefix}_{name}" for name in own]
         return np.array(names, object)
 
     @property
     def period_names_(self) -> np.ndarray:
         """The periods as text, distinct within each column."""
         check_is_fitted(self)
-        names = np.empty(self.periods_.shape, object)
-        for row, periods, clock in zip(names, self.periods_.tolist(), self._clocks_, strict=True):
-            seen: Counter[str] = Counter()
-            for index, period in enumerate(periods):
-                name = describe_period(period, clock["kind"])
-                seen[name] += 1
-                row[index] = name if seen[name] == 1 else f"{name}_{seen[name]}"
-        return names
+        return _padded([np.array(_period_names(each), object) for each in self._columns_], "")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state["holidays"] = plain_holidays(self.holidays)
+        for name in ("periods", "length_scale"):
+            state[name] = plain_durations(state[name])
+        return _with_encodings(state, Encoding.to_state)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        _with_encodings(self.__dict__, Encoding.from_state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -233,50 +266,83 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         check_count(self.n_frequencies, "n_frequencies", at_most=most)
         check_count(self.n_harmonics, "n_harmonics", at_most=MAX_FREQUENCIES, or_=("auto",))
         check_count(self.n_threads, "n_threads", or_=(None,))
-        check_scalar(self.trend, "trend", (bool, np.bool_))
+        check_choice(self.trend, "trend", ("auto", True, False))
         return spectrum
 
     def _fit_column(
-        self, what: str, times: Times, spectrum: Any, targets: tuple[np.ndarray, np.ndarray] | None
-    ) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
-        """Return a column's clock, its periods, and which of them follow the wall clock."""
+        self,
+        what: str,
+        times: Times,
+        spectrum: Any,
+        targets: tuple[np.ndarray, np.ndarray] | None,
+        holidays: dict[str, np.ndarray],
+    ) -> dict[str, Any]:
+        """Return a column's fitted state."""
         usable = ~times.missing if targets is None else ~times.missing & targets[1]
         if not usable.any():
             raise ValueError(
                 f"{what} has no time that is not missing{', where y is known' * bool(targets)}."
             )
+        usable, strays = without_strays(times, usable)
         times = times if usable.all() else times[usable]
+        y = None if targets is None else targets[0][:, usable[targets[1]]]
+
         local = times.wall_clock(times.zone)
         origin, wall_origin = times.earliest(), local.earliest()
         elapsed = times.since(origin)
-        span, n = float(elapsed.max()) or 1.0, self.n_frequencies
-        # The calendar has no cycle shorter than a second.
-        wall = local.since(wall_origin) if times.kind == "datetime" and span >= 1 else None
-
-        on_wall = np.zeros(n, bool)
-        if targets is not None:
-            y = targets[0][:, usable[targets[1]]]
-            periods, on_wall = learn_periods(elapsed, wall, y, n, carry_trend=not self.trend)
-        elif spectrum == "mercer":
-            periods, on_wall = self._mercer_periods(times.kind)
-        elif spectrum == "auto" and wall is not None:
-            periods, on_wall = priors.calendar_periods(wall, n)[0], ~on_wall
-        elif spectrum in ("auto", "geometric"):
-            periods = priors.geometric_periods(elapsed, n)
+        wall = elapsed if times.zone is None else local.since(wall_origin)
+        span, clocks = float(elapsed.max()) or 1.0, Clocks(elapsed, wall, wall)
+        encoding = Encoding(span, wall_origin / 1e9 if times.kind == "datetime" else None)
+        day_effects: Any = 0.0
+        if encoding.calendar_origin is not None:
+            clocks = Clocks(elapsed, wall, calendar.month_clock(wall, encoding.calendar_origin))
+            if holidays or y is not None:
+                encoding, day_effects = encoding.with_days(wall, holidays, y)
+        if spectrum == "learned":
+            assert y is not None
+            encoding = encoding.with_learned(clocks, y, day_effects, self.n_frequencies, self.trend)
         else:
-            periods = priors.quantile_periods(spectrum, n, self._length_scale(times.kind, span))
-        if not (np.isfinite(periods) & (periods > 0)).all():
-            raise ValueError(f"{what} and spectrum={spectrum!r} give periods that are not finite.")
-        clock = {"kind": times.kind, "zone": times.zone, "origin": origin, "span": span}
-        clock["wall_origin"] = wall_origin if times.zone and on_wall.any() else None
-        return clock, periods, on_wall
+            waves = self._fixed_waves(spectrum, times.kind, clocks, span)
+            if not (np.isfinite(waves.periods) & (waves.periods > 0)).all():
+                raise ValueError(
+                    f"{what} and spectrum={spectrum!r} give periods that are not finite."
+                )
+            encoding = encoding.with_waves(waves)
+            if y is not None and self.trend == "auto":
+                encoding = encoding.with_trends(clocks, y, np.zeros(len(waves.periods), bool))
+        linear = self.trend != "auto" and bool(self.trend)
+        encoding = replace(encoding, linear=linear, strays=strays.since(origin))
+        reads_wall = encoding.waves.clocks.any() or encoding.listed or encoding.rules
+        return {
+            "kind": times.kind,
+            "zone": times.zone,
+            "origin": origin,
+            "wall_origin": wall_origin if times.zone and reads_wall else None,
+            "gap": span / len(elapsed),
+            "encoding": encoding,
+        }
+
+    def _fixed_waves(self, spectrum: Any, kind: str, clocks: Clocks, span: float) -> Waves:
+        """Return the sinusoids of a spectrum that needs no target."""
+        n = self.n_frequencies
+        if spectrum == "mercer":
+            return make_waves(*self._mercer_periods(kind, clocks))
+        if spectrum == "auto" and kind == "datetime":
+            periods = calendar.default_periods(clocks, n)
+            if len(periods):
+                return make_waves(periods, calendar.clocks_of_harmonics(periods), clocks)
+        if spectrum in ("auto", "geometric"):
+            periods = priors.geometric_periods(clocks.elapsed, n)
+        else:
+            periods = priors.quantile_periods(spectrum, n, self._length_scale(kind, span))
+        return make_waves(periods, np.full(n, ELAPSED))
 
     def _length_scale(self, kind: str, span: float) -> float:
         if isinstance(self.length_scale, str) and self.length_scale == "auto":
             return 2 * span / self.n_frequencies if isinstance(self.spectrum, str) else 1.0
         return read_period(self.length_scale, kind, "length_scale")
 
-    def _mercer_periods(self, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    def _mercer_periods(self, kind: str, times: Clocks) -> tuple[np.ndarray, np.ndarray]:
         given = [self.periods] if np.ndim(self.periods) == 0 else list(self.periods)
         if self.periods is None or not given:
             raise ValueError('spectrum="mercer" needs periods, such as ["1D", "7D"] or [24].')
@@ -290,7 +356,25 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
             )
         if shared and len(priors.first_of_each(cycles)) > n_each:
             raise ValueError(f"n_frequencies={n_each} is too few for {len(cycles)} periods.")
-        periods, source = priors.harmonics(cycles, n_each)
-        kept = slice(n_each if shared else None)
-        on_wall = priors.is_calendar_cycle(cycles) & (kind == "datetime")
-        return periods[kept], on_wall[source[kept]]
+        n_in_all = n_each if shared else None
+        on_calendar = kind == "datetime"
+        return calendar.given_periods(cycles, n_each, n_in_all, times, on_calendar=on_calendar)
+
+
+def _with_encodings(state: dict[str, Any], convert: Callable[[Any], Any]) -> dict[str, Any]:
+    if "_columns_" in state:
+        columns = state["_columns_"]
+        state["_columns_"] = [each | {"encoding": convert(each["encoding"])} for each in columns]
+    return state
+
+
+def _period_names(fitted: dict[str, Any]) -> list[str]:
+    periods = fitted["encoding"].waves.periods.tolist()
+    return numbered([describe_period(period, fitted["kind"]) for period in periods])
+
+
+def _padded(rows: list[np.ndarray], fill: Any) -> np.ndarray:
+    table = np.full((len(rows), max(map(len, rows))), fill, rows[0].dtype)
+    for target, row in zip(table, rows, strict=True):
+        target[: len(row)] = row
+    return table

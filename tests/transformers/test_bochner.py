@@ -1,10 +1,13 @@
 import datetime as dt
+import pickle
 from fractions import Fraction
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import skops.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -125,17 +128,22 @@ def test_aliases_and_trends_are_not_taken_for_periods(t):
     )
 
 
-def test_a_rising_target_goes_on_rising():
+@pytest.mark.parametrize("trend", ["auto", True, False])
+def test_a_rising_target_goes_on_rising(trend):
     t = np.arange(4400.0)
     y = planted(t) + t / 1000 + np.random.default_rng(0).normal(0, 0.3, len(t))
-    model = make_pipeline(BochnerTimeEncoder(), Ridge(0.01)).fit(t[:4000, None], y[:4000])
+    model = make_pipeline(BochnerTimeEncoder(trend=trend), Ridge(0.01)).fit(
+        t[:4000, None], y[:4000]
+    )
     assert model.score(t[4000:, None], y[4000:]) > 0.8
 
 
-def test_a_growing_daily_cycle_goes_on_growing():
+@pytest.mark.parametrize(("trend", "penalty"), [("auto", 1), (True, 1e-3)])
+def test_a_growing_daily_cycle_goes_on_growing(trend, penalty):
     hour = np.arange(len(HOURS))
     y = (1 + hour / 500) * (2 + np.sin(2 * np.pi * hour / 24))
-    model = make_pipeline(BochnerTimeEncoder(trend=True), Ridge(1e-3)).fit(HOURS[:1200], y[:1200])
+    model = make_pipeline(BochnerTimeEncoder(trend=trend), Ridge(penalty))
+    model.fit(HOURS[:1200], y[:1200])
     assert model.score(HOURS[1200:], y[1200:]) > 0.99
 
 
@@ -172,8 +180,10 @@ def test_several_targets_with_gaps():
 def test_any_small_sample_gives_unit_rows_with_distinct_names(pairs, dtype):
     t, y = np.array(pairs).T
     encoder = BochnerTimeEncoder()
-    assert_allclose(np.linalg.norm(encoder.fit_transform(t.astype(dtype)[:, None], y), axis=1), 1)
-    assert len(set(encoder.get_feature_names_out())) == 64
+    Z = encoder.fit_transform(t.astype(dtype)[:, None], y)
+    assert_allclose(np.linalg.norm(Z[:, : 2 * encoder.periods_.size], axis=1), 1)
+    assert np.isfinite(Z).all()
+    assert len(set(encoder.get_feature_names_out())) == Z.shape[1]
 
 
 @pytest.mark.parametrize(
@@ -267,6 +277,12 @@ def test_column_transformer(library, selector):
         ({"spectrum": "mercer"}, LAGS, "needs periods"),
         ({"spectrum": "learned"}, LAGS, "requires y"),
         ({"spectrum": "normal"}, LAGS, "spectrum must be"),
+        ({"trend": "yes"}, LAGS, "trend must be"),
+        ({"holidays": ["2021-01-01"]}, LAGS, "needs a column of datetimes"),
+        ({"holidays": [1, 2]}, HOURS, "holidays must be dates"),
+        ({"holidays": ["2021-01-01", None]}, HOURS, "missing date"),
+        ({"holidays": HOURS.to_frame()}, HOURS, "holidays is a table"),
+        ({}, np.arange(1.7e9, 1.7e9 + 1000).astype("f4")[:, None], "too coarse"),
         ({"n_frequencies": 10**9}, LAGS, "n_frequencies"),
         ({"n_frequencies": 1, "periods": [1, 2]}, LAGS, "too few"),
     ],
@@ -284,3 +300,82 @@ def test_refused_at_transform():
         encoder.transform(HOURS.astype("int64"))
     with pytest.raises(ValueError, match="limit is 128 GiB"):
         BochnerTimeEncoder(2**16).fit_transform(np.zeros((10**6, 1)))
+
+
+def test_float32_is_refused_where_it_cannot_hold_the_fitted_gaps():
+    seconds = np.arange(1.7e9, 1.7e9 + 1000)[:, None]
+    with pytest.raises(ValueError, match="too coarse"):
+        BochnerTimeEncoder().fit(seconds).transform(seconds[:1].astype("f4"))
+
+
+def test_summer_text_after_winter_text_keeps_its_hour():
+    encoder = BochnerTimeEncoder(periods=["1D"]).fit([f"{t}+01:00" for t in HOURS[:200]])
+    Z = encoder.transform(["2021-03-02 09:00+01:00", "2021-07-02 09:00+02:00"])
+    assert_allclose(*Z, atol=1e-9)
+
+
+CHANGES = {
+    "n_frequencies": 3,
+    "spectrum": "gaussian",
+    "length_scale": "1h",
+    "periods": ["2D"],
+    "n_harmonics": 2,
+    "trend": True,
+    "n_threads": 1,
+    "holidays": ["2021-03-09"],
+}
+RISING = np.arange(len(HOURS)) / 100 + np.sin(np.arange(len(HOURS)))
+
+
+@pytest.mark.parametrize("trend", ["auto", False])
+def test_no_parameter_acts_after_fit(trend):
+    encoder = BochnerTimeEncoder(trend=trend, holidays=["2021-03-05"]).fit(HOURS, RISING)
+    expected, names = encoder.transform(HOURS), encoder.get_feature_names_out()
+    assert CHANGES.keys() == encoder.get_params().keys()
+    for name, value in CHANGES.items():
+        assert_array_equal(encoder.set_params(**{name: value}).transform(HOURS), expected)
+        assert_array_equal(encoder.get_feature_names_out(), names)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"periods": [pd.Timedelta("1D"), "7D"]},
+        {"periods": pd.Timedelta("1D")},
+        {"periods": pd.to_timedelta(["1D", "7D"])},
+        {"periods": pd.Series([86_400.0])},
+        {"periods": pl.Series([dt.timedelta(days=1)])},
+        {"spectrum": "gaussian", "length_scale": pd.Timedelta("6h")},
+        {"spectrum": stats.t(3), "length_scale": dt.timedelta(hours=6)},
+        {"holidays": {dt.date(2021, 3, 8): "a; b", pd.Timestamp("2021-04-02"): "c"}},
+        {"holidays": pd.to_datetime(["2021-03-08"])},
+    ],
+)
+def test_whatever_saves_also_loads_and_fits_again(parameters):
+    encoder = BochnerTimeEncoder(**parameters).fit(HOURS, RISING)
+    archive = skops.io.dumps(encoder)
+    loaded = skops.io.loads(archive, trusted=skops.io.get_untrusted_types(data=archive))
+    for copy in (loaded, pickle.loads(pickle.dumps(encoder))):
+        assert_array_equal(copy.transform(HOURS), encoder.transform(HOURS))
+        assert_array_equal(copy.fit_transform(HOURS, RISING), encoder.transform(HOURS))
+
+
+@settings(derandomize=True, deadline=None, max_examples=15)
+@given(
+    st.sampled_from([pd.DataFrame, pl.DataFrame, pa.table]),
+    st.sampled_from(["M8[ms]", "M8[us]", "M8[ns]", "U19"]),
+    st.permutations(["hourly", "weekly"]),
+    st.integers(0, 2**16),
+)
+def test_container_unit_and_order_do_not_matter(table, unit, order, seed):
+    steps, rng = np.arange(300), np.random.default_rng(seed)
+    start = np.datetime64("2020-01-01T00:00:00")
+    columns = {"hourly": start + 3600 * steps, "weekly": start + 7 * DAY * steps}
+    y = steps / 50 + np.sin(2 * np.pi * steps / 24) + rng.normal(0, 0.1, 300)
+    reference = BochnerTimeEncoder().set_output(transform="pandas")
+    expected = reference.fit_transform(pd.DataFrame(columns), y)
+    rows = rng.permutation(300)
+    X = table({name: columns[name][rows].astype(unit) for name in order})
+    encoder = BochnerTimeEncoder().fit(X, y[rows])
+    names = encoder.get_feature_names_out()
+    assert_allclose(encoder.transform(X), expected[names].iloc[rows], atol=1e-6)

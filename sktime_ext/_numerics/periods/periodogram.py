@@ -11,6 +11,8 @@ from scipy.special import fdtri, gammaincinv
 
 _FALSE_ALARM = 0.01  # the chance that pure noise shows any peak
 _FIRST_BAND = 64  # cycles; the noise is measured up to here, and then in each octave
+_IRREGULAR_CYCLES = 2**14  # irregular times resolve periods below their gap, so search this far
+_MOST_CYCLES = 2**19  # bounds the FFT where a few times lie very close together
 
 
 def periodogram(times: np.ndarray, values: np.ndarray, top: float) -> tuple[np.ndarray, np.ndarray]:
@@ -32,14 +34,16 @@ def periodogram(times: np.ndarray, values: np.ndarray, top: float) -> tuple[np.n
 
 def top_frequency(times: np.ndarray, gap: float) -> float:
     """Return how high to search: to Nyquist's limit if the times lie on or near a grid."""
-    top = float(np.clip(0.7 / gap, 2**14, max(2**19, len(times))))
-    frequencies, power = periodogram(times, np.ones((1, len(times))), 2 * top)
-    # At the rate of a grid nearly all times are in phase. Slower peaks are only bursts of samples.
-    in_phase = (power > 0.55 * 2 * len(times)) & (frequencies > 0.6 / gap)
-    if not in_phase.any():
-        return top
-    first = int(in_phase.argmax())
-    return float(frequencies[first + power[first : first + 3].argmax()] / 2)
+    near_gap = min(0.7 / gap, max(_MOST_CYCLES, len(times)))
+    # A grid usually shows at the median gap, and looking only that far is much quicker.
+    for top in sorted({near_gap, max(near_gap, _IRREGULAR_CYCLES)}):
+        frequencies, power = periodogram(times, np.ones((1, len(times))), 2 * top)
+        # At a grid's rate nearly all times are in phase. Slower peaks are only bursts of samples.
+        in_phase = (power > 0.55 * 2 * len(times)) & (frequencies > 0.6 / gap)
+        if in_phase.any():
+            first = int(in_phase.argmax())
+            return float(frequencies[first + power[first : first + 3].argmax()] / 2)
+    return float(top)
 
 
 def significance(chance: float, n_series: float, n_measured: float) -> float:

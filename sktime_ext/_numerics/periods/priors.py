@@ -5,21 +5,6 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-DAY = 86_400.0
-WEEK = 7 * DAY
-YEAR = 365.2425 * DAY
-
-# A cycle, the rank of its first harmonic, the rank that each further one adds, and the most taken.
-# A week's harmonics are cheap: they are how the shape of the day can differ between weekdays.
-_CALENDAR = [
-    (DAY, 1.0, 1.0, np.inf),
-    (WEEK, 1.1, 0.4, np.inf),
-    (YEAR, 1.2, 2.5, 12),
-    (3600.0, 6.0, 6.0, np.inf),
-    (60.0, 12.0, 12.0, np.inf),
-    (1.0, 24.0, 24.0, np.inf),
-]
-
 
 def quantile_periods(spectrum: Any, n: int, length_scale: float) -> np.ndarray:
     """Return 2 pi / w, for the quantiles (k + 1/2) / n of |w| under a spectrum."""
@@ -59,35 +44,10 @@ def harmonics(cycles: np.ndarray, n_harmonics: int) -> tuple[np.ndarray, np.ndar
     return periods[kept], kept % len(cycles)
 
 
-def is_calendar_cycle(seconds: np.ndarray) -> np.ndarray:
-    """Mark whole numbers of days or of months, and whole fractions of a day."""
-    ratios = np.array([seconds / DAY, DAY / seconds, seconds / (YEAR / 12)])
-    return np.asarray(np.isclose(ratios, np.rint(ratios), rtol=1e-9, atol=0).any(axis=0))
-
-
-def calendar_periods(wall: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return `n` calendar harmonics in seconds, and a mask of those that the times can show.
-
-    These come first: the times span their cycle and take enough distinct phases in it.
-    """
-    span = np.ptp(wall)
-    periods, ranks, shown = [], [], []
-    for cycle, first, step, most in _CALENDAR:
-        k = np.arange(1, min(n, most) + 1)
-        n_phases = len(np.unique(np.round(wall % cycle, 6))) if span >= 0.9 * cycle else 0
-        periods.append(cycle / k)
-        shown.append(2 * k <= n_phases)
-        # A part of a year would pass for a trend, and then turn round.
-        ranks.append(
-            np.where(shown[-1], 0, np.inf if cycle == YEAR else 1e9) + first + step * (k - 1)
-        )
-    order = np.argsort(np.concatenate(ranks), kind="stable")
-    order = order[first_of_each(np.concatenate(periods)[order])[:n]]
-    return np.concatenate(periods)[order], np.concatenate(shown)[order]
-
-
 def first_of_each(periods: np.ndarray) -> np.ndarray:
     """Return the rising indices that leave out every period equal to an earlier one."""
+    if len(periods) == 0:
+        return np.empty(0, np.intp)
     order = np.argsort(periods)
     starts = np.flatnonzero(np.r_[True, np.diff(np.log(periods[order])) > 1e-12])
     return np.sort(np.minimum.reduceat(order, starts))

@@ -6,18 +6,47 @@ Times are scaled to [0, 1] here, and frequencies are in cycles over the span.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from .calendar import (
+    DAY,
+    ELAPSED,
+    MONTH,
+    WALL,
+    YEAR,
+    Clocks,
+    calendar_periods,
+    clocks_of_harmonics,
+    fine_periods,
+    is_month_harmonic,
+)
 from .periodogram import peaks, significance, top_frequency
-from .priors import DAY, YEAR, calendar_periods, first_of_each, harmonics, span_and_gap
+from .priors import first_of_each, harmonics, span_and_gap
 from .sinusoids import wave
 
 _MAX_ROUNDS = 8
-_FEWEST_CYCLES = 1.5
-_FEWEST_BEATS = 2.5
+_FEWEST_CYCLES = 1.5  # a slower wave cannot be told from a bend in the trend
+_FEWEST_BEATS = 2.5  # see `_is_new`
+_CALENDAR_SIZE = 128  # harmonics; enough for a week's, in hourly data
 _TREND_SPANS = 16  # over a 16th of its period a sine is straight to within 3%
+_RIDGE = np.diag([0, 0, 1e-8, 1e-8])  # for a cosine or sine that is constant on a grid
 _NEIGHBOURS = np.array([-6, -5, -4, -3, -2, -1, 1, 2, 3, 4, 5, 6])
+
+
+class Learned(NamedTuple):
+    """Periods, the strongest first."""
+
+    periods: np.ndarray
+    clocks: np.ndarray  # the clock that each follows
+    is_significant: np.ndarray  # which stood out from the noise; the others are only worth a try
+
+
+class _Candidate(NamedTuple):
+    power: float
+    frequency: float
+    calendar_period: float | None
 
 
 @dataclass
@@ -25,25 +54,28 @@ class _Line:
     """A sinusoid, fitted together with a constant and a slope."""
 
     frequency: float
-    calendar_period: float | None  # a calendar line has this exact period, on the wall clock
+    calendar_period: float | None  # a calendar line has this exact period, on its own clock
     coefficients: np.ndarray  # (4, n_series), of 1, t, cos and sin
     gain: float  # the sum of squares that the cos and sin explain
+    twin_of: float | None = None  # the calendar period whose clock a twin follows
 
 
 class _Residual:
     """The part of the targets that the lines found so far leave."""
 
-    def __init__(self, times: np.ndarray, wall: np.ndarray, targets: np.ndarray) -> None:
-        self.times, self.wall = times, wall
+    def __init__(self, clocks: Clocks, targets: np.ndarray, span: float) -> None:
+        self.clocks, self.span = [clock / span for clock in clocks], span
+        self.times = times = self.clocks[ELAPSED]
+        self._clock_of: dict[float, int] = {}  # by calendar frequency
         self.design = np.ones((6, len(times)))  # 1, t, cos, sin, t cos, t sin
         self.design[1] = times - times.mean()
         trend = self.design[:2]
         self.trend = np.linalg.solve(trend @ trend.T, trend @ targets.T)
         self.values = targets - self.trend.T @ trend
 
-    def powers(self, frequencies: np.ndarray, on_wall: bool = False) -> np.ndarray:
+    def powers(self, frequencies: np.ndarray, on_calendar: bool = False) -> np.ndarray:
         """Return the periodogram at a few frequencies."""
-        sums = [self._wave(frequency, on_wall) @ self.values.T for frequency in frequencies]
+        sums = [self._wave(frequency, on_calendar) @ self.values.T for frequency in frequencies]
         return np.array([np.vdot(each, each) for each in sums]) * (2 / len(self.times))
 
     def fit(self, frequency: float, calendar_period: float | None = None) -> _Line:
@@ -52,7 +84,7 @@ class _Residual:
             waves = self._wave(frequency, calendar_period is not None)
             np.multiply(waves, self.design[1], out=self.design[4:])
             gram, sums = self.design @ self.design.T, self.design @ self.values.T
-            inverse = np.linalg.pinv(gram[:4, :4], rcond=1e-7, hermitian=True)
+            inverse = np.linalg.inv(gram[:4, :4] + _RIDGE * len(self.times))
             coefficients = inverse @ sums[:4]
             # d/df of a cos + b sin is 2 pi (b t cos - a t sin); a and b adjust as f moves.
             slope = 2 * np.pi * np.array([coefficients[3], -coefficients[2]])
@@ -61,7 +93,7 @@ class _Residual:
             step = pull / max(np.vdot(slope, curvature @ slope), 1e-300)
             if calendar_period or abs(step) < 1e-4 or not remaining:
                 break
-            frequency = max(frequency + np.clip(step, -0.25, 0.25), 0.5)
+            frequency = max(frequency + min(max(step, -0.25), 0.25), 0.5)
         trend = np.vdot(sums[:2], np.linalg.solve(gram[:2, :2], sums[:2]))
         return _Line(
             frequency, calendar_period, coefficients, np.vdot(coefficients, sums[:4]) - trend
@@ -77,6 +109,7 @@ class _Residual:
         slope = self.trend[1] + sum(line.coefficients[1] for line in lines)
         gain = float(slope @ slope * (self.design[1] @ self.design[1]))
         noise = np.vdot(self.values, self.values) / len(self.times)
+        # Five standard errors, and more than rounding.
         return gain if gain > 25 * noise + 1e-6 * len(self.times) else 0.0
 
     def growth_gain(self, line: _Line) -> float:
@@ -87,49 +120,75 @@ class _Residual:
     def noise_near(self, frequency: float) -> float:
         """Return the median power a few cycles to either side."""
         near = frequency + _NEIGHBOURS
-        return float(np.median(self.powers(near[near >= 1])))
+        near = near[near >= 1]
+        powers = self.powers(near)
+        # A slow line has few neighbours below it, where drift is strongest: as 1 / frequency^2.
+        return float(np.median([powers, powers * (near / frequency) ** 2], axis=1).max())
 
-    def _wave(self, frequency: float, on_wall: bool) -> np.ndarray:
-        wave(self.wall if on_wall else self.times, 1 / frequency, self.design[2], self.design[3])
+    def _wave(self, frequency: float, on_calendar: bool) -> np.ndarray:
+        if on_calendar and frequency not in self._clock_of:
+            self._clock_of[frequency] = int(clocks_of_harmonics(np.array(self.span / frequency)))
+        clock = self._clock_of[frequency] if on_calendar else ELAPSED
+        wave(self.clocks[clock], 1 / frequency, self.design[2], self.design[3])
         return self.design[2:4]
 
 
 def learn_periods(
-    elapsed: np.ndarray, wall: np.ndarray | None, targets: np.ndarray, n: int, carry_trend: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return `n` periods for targets of shape (n_series, n_times), the strongest first.
+    times: Clocks, targets: np.ndarray, n: int, *, has_calendar: bool, trend: bool | str
+) -> Learned:
+    """Return up to `n` periods for targets of shape (n_series, n_times). There may be none.
 
-    Times start at 0. `wall` is the wall clock in seconds, or None if there is no calendar. With
-    `carry_trend`, a steady rise or fall gets one period far longer than the span. The second
-    result marks the periods that are calendar harmonics.
+    Unless `trend` is "auto", where other columns do these jobs, twin periods let a cycle grow; and
+    if it is False, one period far longer than the span carries a steady rise or fall.
+    """
+    span, gap = span_and_gap(times.elapsed)
+    spare = fine = np.empty(0)
+    if has_calendar:
+        spare = calendar_periods(times, max(n, _CALENDAR_SIZE), with_month=False)
+        fine = fine_periods(times)
+    lines: list[_Line] = []
+    significant: list[_Line] = []
+    if span > 4 * gap and targets.any():
+        residual = _Residual(times, targets, span)
+        top = top_frequency(residual.times, gap / span)
+        likely = _calendar_to_try(spare, span)
+        significant = _pursue(residual, top, likely, np.r_[likely, fine], n)
+        found = np.array([line.calendar_period or 1.0 for line in significant])
+        spare = _without_idle_seasons(residual, spare, found)
+        if is_month_harmonic(found).any():
+            likely = np.r_[likely, fine[is_month_harmonic(fine)]]
+        lines = significant + _weak_lines(residual, top, likely, significant)
+        if trend != "auto" and (rise := residual.trend_gain(significant)):
+            lines += _twins(residual, significant)
+            lines += [] if trend else [_Line(1 / _TREND_SPANS, None, np.empty(0), rise)]
+        lines = sorted(lines, key=lambda line: -line.gain)[:n]
+    periods = np.r_[[line.calendar_period or span / line.frequency for line in lines], spare]
+    exact = np.r_[[line.twin_of or line.calendar_period or np.nan for line in lines], spare]
+    clocks = np.where(np.isnan(exact), ELAPSED, clocks_of_harmonics(exact))
+    is_significant = np.isin(
+        periods, [line.calendar_period or span / line.frequency for line in significant]
+    )
+    kept = first_of_each(periods)[:n]
+    return Learned(periods[kept], clocks[kept], is_significant[kept])
+
+
+def fill_periods(learned: Learned, elapsed: np.ndarray, n: int, *, any_shape: bool) -> Learned:
+    """Return `n` periods, for times that have no calendar to draw on.
+
+    If y has no period and `any_shape`, the rest is a Fourier series over the span. Otherwise they
+    are short periods, which cannot take up drift and repeat it.
     """
     span, gap = span_and_gap(elapsed)
-    calendar = spare = np.empty(0)
-    if wall is not None:
-        spare, shown = calendar_periods(wall, max(n, 128))
-        calendar = _calendar_to_try(spare[shown], span)
-    periodic: list[float] = []
-    found, fill, on_wall = np.empty(0), np.empty(0), np.empty(0, bool)
-    if span > 4 * gap and targets.any():
-        clock = elapsed if wall is None else wall
-        residual = _Residual(elapsed / span, clock / span, targets)
-        top = top_frequency(residual.times, gap / span)
-        lines = _pursue(residual, top, span, calendar, n)
-        rise = residual.trend_gain(lines)
-        twins = _twins(residual, span, lines) if rise else []
-        lines += _fill(residual, top, span, calendar, lines) + twins
-        periodic = [span / line.frequency for line in lines]
-        lines += [_Line(1 / _TREND_SPANS, None, np.empty(0), rise)] * bool(rise and carry_trend)
-        lines = sorted(lines, key=lambda line: -line.gain)[:n]
-        found = np.array([line.calendar_period or span / line.frequency for line in lines])
-        on_wall = np.array([line.calendar_period is not None for line in lines], bool)
-    if wall is None and periodic:  # short periods, which cannot take up drift and repeat it
-        fill = np.geomspace(2 * gap, max(*periodic, 4 * gap), 2 * n + 1)[1:]
-    elif wall is None:  # y has no period, and a Fourier series over the span can fit any shape
+    periodic = learned.periods[learned.periods <= span]
+    if any_shape and len(periodic) == 0:
         fill = span / np.arange(1, 2 * n + 1)
-    periods = np.r_[found, spare, fill]
+    else:
+        fill = np.geomspace(2 * gap, periodic.max(initial=4 * gap), 2 * n + 1)[1:]
+    periods = np.r_[learned.periods, fill]
     kept = first_of_each(periods)[:n]
-    return periods[kept], np.r_[on_wall, np.ones(len(spare), bool), np.zeros(len(fill), bool)][kept]
+    clocks = np.r_[learned.clocks, np.full(len(fill), ELAPSED)]
+    is_significant = np.r_[learned.is_significant, np.zeros(len(fill), bool)]
+    return Learned(periods[kept], clocks[kept], is_significant[kept])
 
 
 def _calendar_to_try(periods: np.ndarray, span: float) -> np.ndarray:
@@ -144,10 +203,24 @@ def _calendar_to_try(periods: np.ndarray, span: float) -> np.ndarray:
     return np.r_[periods, 1 / np.add.outer(1 / daily, [-1 / YEAR, 1 / YEAR]).ravel()]
 
 
+def _without_idle_seasons(residual: _Residual, spare: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Drop the year's harmonics past the third, if together they hold no more than noise."""
+    is_high = (spare < YEAR / 3.5) & (spare > YEAR / 13)
+    if not is_high.any() or np.isin(found, spare[is_high]).any():
+        return spare
+    frequencies = residual.span / spare[is_high]
+    between = frequencies - residual.span / YEAR / 2
+    is_idle = residual.powers(frequencies, True).sum() < 2 * residual.powers(between).sum()
+    return spare[~is_high] if is_idle else spare
+
+
 def _pursue(
-    residual: _Residual, top: float, span: float, calendar: np.ndarray, n: int
+    residual: _Residual, top: float, likely: np.ndarray, calendar: np.ndarray, n: int
 ) -> list[_Line]:
-    """Return the lines that stand out from the noise, and take them out of `residual`."""
+    """Return the lines that stand out from the noise, and take them out of `residual`.
+
+    The periods `likely` are tried in any case. A peak near one of `calendar` may take that period.
+    """
     covariance = residual.values @ residual.values.T
     negligible = 1e-9 * covariance.trace() + 1e-20 * len(residual.times)
     if covariance.trace() <= negligible:
@@ -157,7 +230,7 @@ def _pursue(
     lines: list[_Line] = []
     for _ in range(_MAX_ROUNDS):
         n_before = len(lines)
-        for power, frequency, period in _candidates(residual, top, span, calendar, n_series, n):
+        for power, frequency, period in _candidates(residual, top, likely, n_series, n):
             gains = sorted(line.gain for line in lines)
             if power < (gains[-n] if len(gains) >= n else negligible):
                 break
@@ -167,7 +240,7 @@ def _pursue(
             residual.add(line, -1)
             noise = residual.noise_near(line.frequency)
             residual.add(line, +1)
-            line = _on_calendar(residual, line, span, calendar, noise)
+            line = _on_calendar(residual, line, calendar, noise)
             in_range = line.calendar_period or _FEWEST_CYCLES <= line.frequency <= top + 0.25
             if in_range and line.gain > sharpness * noise and _is_new(line, lines):
                 residual.add(line, -1)
@@ -182,59 +255,60 @@ def _pursue(
 
 
 def _candidates(
-    residual: _Residual, top: float, span: float, calendar: np.ndarray, n_series: float, n: int
-) -> list[tuple[float, float, float | None]]:
-    """Return (power, frequency, calendar period or None) of the lines to try, strongest first."""
-    found: list[tuple[float, float, float | None]] = [
-        (*peak, None) for peak in peaks(residual.times, residual.values, top, n_series, 2 * n + 16)
-    ]
+    residual: _Residual, top: float, calendar: np.ndarray, n_series: float, n: int
+) -> list[_Candidate]:
+    """Return the lines to try, the strongest first."""
+    highest = peaks(residual.times, residual.values, top, n_series, 2 * n + 16)
+    found = [_Candidate(power, frequency, None) for power, frequency in highest]
     # Summer time splits a line of the wall clock into several peaks, each weaker than it.
-    if found and not np.array_equal(residual.wall, residual.times):
-        powers = residual.powers(span / calendar, on_wall=True)
-        lines = zip(powers, span / calendar, calendar, strict=True)
-        found += [line for line in lines if line[0] >= found[-1][0]]
-    return sorted(found, key=lambda line: -line[0])
+    if found and not np.array_equal(residual.clocks[WALL], residual.times):
+        frequencies = residual.span / calendar
+        lines = map(_Candidate, residual.powers(frequencies, True), frequencies, calendar)
+        found += [line for line in lines if line.power >= found[-1].power]
+    return sorted(found, key=lambda line: -line.power)
 
 
-def _on_calendar(
-    residual: _Residual, line: _Line, span: float, calendar: np.ndarray, noise: float
-) -> _Line:
+def _on_calendar(residual: _Residual, line: _Line, calendar: np.ndarray, noise: float) -> _Line:
     """Return the nearest calendar line if it fits about as well, and otherwise `line`."""
-    distances = np.abs(span / calendar - line.frequency)
+    distances = np.abs(residual.span / calendar - line.frequency)
     if distances.min(initial=1) >= 0.5:
         return line
     period = calendar[distances.argmin()]
-    exact = residual.fit(span / period, period)
-    return exact if exact.gain > line.gain - 10 * noise else line
+    exact = residual.fit(residual.span / period, period)
+    # Seasons come a little earlier or later over the years, but do not go on shifting.
+    slack = 0.1 * line.gain if period > MONTH else 0.0
+    return exact if exact.gain > line.gain - 10 * noise - slack else line
 
 
-def _fill(
-    residual: _Residual, top: float, span: float, calendar: np.ndarray, lines: list[_Line]
+def _weak_lines(
+    residual: _Residual, top: float, calendar: np.ndarray, lines: list[_Line]
 ) -> list[_Line]:
     """Return lines too weak to find, but worth a try: the calendar's, and harmonics of `lines`.
 
     These frequencies are fixed beforehand, so they fit far less noise than the next peaks would.
     """
+    span = residual.span
     free = [span / line.frequency for line in lines if line.calendar_period is None]
     overtones = harmonics(np.array(free[:8]), 24)[0][:96] if free else np.empty(0)
     extra: list[_Line] = []
-    for periods, on_wall in ((calendar, True), (overtones[overtones >= span / top], False)):
-        for period, power in zip(periods, residual.powers(span / periods, on_wall), strict=True):
-            line = _Line(span / period, period if on_wall else None, np.empty(0), power)
+    for periods, on_calendar in ((calendar, True), (overtones[overtones >= span / top], False)):
+        powers = residual.powers(span / periods, on_calendar)
+        for period, power in zip(periods, powers, strict=True):
+            line = _Line(span / period, period if on_calendar else None, np.empty(0), power)
             if _is_new(line, lines + extra):
                 extra.append(line)
     return extra
 
 
-def _twins(residual: _Residual, span: float, lines: list[_Line]) -> list[_Line]:
+def _twins(residual: _Residual, lines: list[_Line]) -> list[_Line]:
     """Return a near twin of each calendar line. Their slow beat lets a cycle grow with a trend."""
     twins = []
     for line in lines:
         if line.calendar_period and line.frequency > 8:
             frequency = line.frequency + 1 / _TREND_SPANS
-            twins.append(
-                _Line(frequency, span / frequency, np.empty(0), residual.growth_gain(line))
-            )
+            period = residual.span / frequency
+            gain = residual.growth_gain(line)
+            twins.append(_Line(frequency, period, np.empty(0), gain, line.calendar_period))
     return twins
 
 

@@ -1,11 +1,13 @@
 """Cosines and sines of times over periods, with the phase reduced exactly."""
 
 from math import factorial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels import kernel
 from ..threads import map_blocks
+from .calendar import MONTHS, WALL, Clocks
 
 # Taylor coefficients in x^2, highest first, of cos(x) and sin(x) / x: good to 1e-15 at pi / 2.
 _COS = tuple((-1) ** k / factorial(2 * k) for k in range(10, -1, -1))
@@ -13,11 +15,19 @@ _SIN = tuple((-1) ** k / factorial(2 * k + 1) for k in range(9, -1, -1))
 _BLOCK_VALUES = 2**19
 
 
+class Waves(NamedTuple):
+    """Sinusoids: each one's period, the clock that it reads, and its phase in turns at time 0."""
+
+    periods: np.ndarray
+    clocks: np.ndarray
+    phases: np.ndarray
+
+
 @kernel(fastmath={"contract"}, forceinline=True)
-def _cos_sin(time: float, period: float, frequency: float) -> tuple[float, float]:
-    """Return cos and sin of 2 pi time / period, with no branch, so that loops vectorise."""
+def _cos_sin(time: float, period: float, frequency: float, phase: float) -> tuple[float, float]:
+    """Return cos and sin of 2 pi (time / period + phase), with no branch, so loops vectorise."""
     # One fused multiply-add takes off the whole periods without rounding them.
-    turns = (time - np.rint(time * frequency) * period) * frequency
+    turns = (time - np.rint(time * frequency) * period) * frequency + phase
     half = np.pi * (turns - np.rint(turns))
     square, cos, sin = half * half, 0.0, 0.0
     for coefficient in _COS:
@@ -32,8 +42,10 @@ def _cos_sin(time: float, period: float, frequency: float) -> tuple[float, float
 def _encode_rows(
     elapsed: np.ndarray,
     wall: np.ndarray,
+    months: np.ndarray,
     periods: np.ndarray,
-    on_wall: np.ndarray,
+    clocks: np.ndarray,
+    phases: np.ndarray,
     out: np.ndarray,
     first: int,
 ) -> None:
@@ -41,9 +53,11 @@ def _encode_rows(
     frequencies, scale = 1 / periods, 1 / np.sqrt(n)
     for row in range(len(elapsed)):
         cosines, sines = out[row, first : first + n], out[row, first + n : first + 2 * n]
-        time, wall_time = elapsed[row], wall[row]
+        elapsed_time, wall_time, month_time = elapsed[row], wall[row], months[row]
         for k in range(n):
-            cos, sin = _cos_sin(wall_time if on_wall[k] else time, periods[k], frequencies[k])
+            time = wall_time if clocks[k] == WALL else elapsed_time
+            time = month_time if clocks[k] == MONTHS else time
+            cos, sin = _cos_sin(time, periods[k], frequencies[k], phases[k])
             cosines[k], sines[k] = scale * cos, scale * sin
 
 
@@ -52,27 +66,32 @@ def wave(times: np.ndarray, period: float, cosines: np.ndarray, sines: np.ndarra
     """Fill `cosines` and `sines` for one period."""
     frequency = 1 / period
     for row in range(len(times)):
-        cosines[row], sines[row] = _cos_sin(times[row], period, frequency)
+        cosines[row], sines[row] = _cos_sin(times[row], period, frequency, 0.0)
 
 
-def encode(
-    elapsed: np.ndarray,
-    wall: np.ndarray,
-    periods: np.ndarray,
-    on_wall: np.ndarray,
-    out: np.ndarray,
-    first: int,
-    n_threads: int | None,
-) -> None:
-    """Write [cos, sin] / sqrt(n_periods) into the columns of `out` from `first`.
-
-    The periods that `on_wall` marks read the times `wall`, and the others `elapsed`.
-    """
-    periods, on_wall = periods.copy(), on_wall.copy()  # a loaded model's may be read-only
-    step = max(1, _BLOCK_VALUES // len(periods))
+def encode(times: Clocks, waves: Waves, out: np.ndarray, first: int, n_threads: int | None) -> None:
+    """Write [cos, sin] / sqrt(n_periods) into the columns of `out` from `first`."""
+    waves = Waves(*(array.copy() for array in waves))  # a loaded model's may be read-only
+    step = max(1, _BLOCK_VALUES // len(waves.periods))
 
     def fill(start: int) -> None:
         rows = slice(start, start + step)
-        _encode_rows(elapsed[rows], wall[rows], periods, on_wall, out[rows], first)
+        _encode_rows(*times.take(rows), *waves, out[rows], first)
 
     map_blocks(fill, range(0, len(out), step), n_threads)
+
+
+def make_waves(periods: np.ndarray, clocks: np.ndarray, times: Clocks | None = None) -> Waves:
+    """Return sinusoids that start at phase 0, unless `times` would then leave a sine constant.
+
+    That happens at a period of two steps of a grid, which meets the sine only at its zeros. Such a
+    sinusoid is shifted so that its cosine and its sine vary equally.
+    """
+    phases = np.zeros(len(periods))
+    if times is not None and len(times.elapsed) > 2:
+        cosines, sines = np.empty((2, len(times.elapsed)))
+        for clock in np.unique(clocks).tolist():
+            shortest = np.where(clocks == clock, periods, np.inf).argmin()
+            wave(times[clock], periods[shortest], cosines, sines)
+            phases[shortest] = 1 / 8 if sines @ sines < 0.05 * len(sines) else 0
+    return Waves(periods, clocks.astype(np.int64), phases)
