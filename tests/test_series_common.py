@@ -13,11 +13,15 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 
 from sktime_ext import (
     ConformerClassifier,
     ConformerRegressor,
+    HiPPOClassifier,
     HiPPOFeaturizer,
+    HiPPOFilterBank,
+    HiPPORegressor,
     SlidingDFT,
     STFTFeaturizer,
     ZCAWhitener,
@@ -29,6 +33,9 @@ ESTIMATORS = {
     "stft-sequence": STFTFeaturizer(n_fft=16, output="sequence"),
     "hippo": HiPPOFeaturizer(order=6),
     "hippo-sequence": HiPPOFeaturizer(order=6, measure="legt", output="sequence"),
+    "filter-bank": HiPPOFilterBank(300, random_state=0),
+    "quick-classifier": HiPPOClassifier(n_features=300, random_state=0),
+    "quick-regressor": HiPPORegressor(n_features=300, random_state=0),
     "zca": ZCAWhitener(),
     "classifier": ConformerClassifier(**SMALL, subsampling=4, device="cpu"),
     "regressor": ConformerRegressor(**SMALL, subsampling=4, device="cpu"),
@@ -155,7 +162,7 @@ def test_swapped_axes_are_named(estimator):
 def test_a_bad_value_names_its_case(estimator, value, container):
     bad = X.copy()
     bad[5, 1, 20] = value
-    if np.isnan(value) and isinstance(estimator, HiPPOFeaturizer):  # a missing sample
+    if np.isnan(value) and get_tags(estimator).input_tags.allow_nan:  # a missing sample
         assert np.isfinite(results(estimator, container(bad))).all()
         return
     with pytest.raises(ValueError, match=r"Case 5 contains (NaN|infinity)"):

@@ -83,8 +83,13 @@ def _factorize(column: nw.Series) -> np.ndarray:
     """Number the distinct values in order of first appearance, with -1 for null and NaN."""
     import pandas as pd
 
+    if column.dtype.is_nested():
+        raise ValueError(f"Column {column.name!r} must hold single values, not {column.dtype}.")
     if column.implementation.is_pandas():
-        return column.to_native().factorize()[0].astype(np.int32)
+        try:
+            return column.to_native().factorize()[0].astype(np.int32)
+        except TypeError as error:
+            raise ValueError(f"Column {column.name!r} must hold single values: {error}") from None
     if column.dtype in (nw.Categorical, nw.Enum):
         column = column.cast(nw.String)
     if column.dtype.is_integer() and column.null_count():  # numpy would round them to floats

@@ -15,8 +15,7 @@ def to_sktime(estimator: BaseEstimator) -> Any:
     Parameters
     ----------
     estimator : estimator
-        STFTFeaturizer, HiPPOFeaturizer, ZCAWhitener, ConformerClassifier, ConformerRegressor, or
-        a scikit-learn Pipeline that starts with one of them.
+        Any series estimator of this package, or a scikit-learn Pipeline that starts with one.
 
     Returns
     -------
@@ -39,8 +38,7 @@ def to_aeon(estimator: BaseEstimator) -> Any:
     Parameters
     ----------
     estimator : estimator
-        STFTFeaturizer, HiPPOFeaturizer, ZCAWhitener, ConformerClassifier, ConformerRegressor, or
-        a scikit-learn Pipeline that starts with one of them.
+        Any series estimator of this package, or a scikit-learn Pipeline that starts with one.
 
     Returns
     -------

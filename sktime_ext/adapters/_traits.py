@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from ..transformers.hippo import HiPPOFeaturizer
+from ..transformers.hippo_filter_bank import HiPPOFilterBank
 from ..transformers.zca import ZCAWhitener
 
 
@@ -16,7 +17,7 @@ class Traits(NamedTuple):
 
     role: str  # "transformer", "classifier" or "regressor"
     allows_nan: bool
-    gives_table: bool  # one row a case, and not series
+    gives_table: bool  # one row per case, and not series
     keeps_times: bool  # one output for each time point
     invertible: bool
     multi_output: bool
@@ -29,16 +30,15 @@ def traits(estimator: BaseEstimator) -> Traits:
     is_instance = bool(steps) and isinstance(steps[0], BaseEstimator)
     if not (is_instance and get_tags(steps[0]).input_tags.three_d_array):
         raise TypeError(
-            "Expected an instance of STFTFeaturizer, HiPPOFeaturizer, ZCAWhitener, "
-            "ConformerClassifier or ConformerRegressor, or a Pipeline that starts with one; got "
-            f"{estimator!r}."
+            "Expected an instance of STFTFeaturizer, HiPPOClassifier or another series estimator "
+            f"of sktime_ext, or a Pipeline that starts with one; got {estimator!r}."
         )
     role = "classifier" if is_classifier(steps[-1]) else "transformer"
     whitens = [isinstance(step, ZCAWhitener) for step in steps]
     return Traits(
         role="regressor" if is_regressor(steps[-1]) else role,
         allows_nan=get_tags(steps[0]).input_tags.allow_nan,
-        gives_table=any(getattr(step, "output", None) == "features" for step in steps),
+        gives_table=any(map(_gives_table, steps)),
         keeps_times=all(map(_keeps_times, steps)),
         invertible=all(whitens),
         multi_output=get_tags(steps[-1]).target_tags.multi_output,
@@ -71,6 +71,10 @@ def _steps(estimator: Any) -> Iterator[Any]:
             yield from _steps(step)
     elif estimator not in (None, "passthrough"):
         yield estimator
+
+
+def _gives_table(step: Any) -> bool:
+    return isinstance(step, HiPPOFilterBank) or getattr(step, "output", None) == "features"
 
 
 def _keeps_times(step: Any) -> bool:

@@ -335,8 +335,10 @@ class STFTFeaturizer(SeriesFeaturizer):
             check_values(cases)
             raise too_large(cases.dtype)
         powers = variances if variances.any() else offsets if offsets.any() else np.ones(1)
-        # A series that has all but died away is silence, not a level to make room for.
-        quietest = powers[powers > 1e-26 * powers.max()].min()
+        # A series that has all but died away is silence, not a level to make room for. That is
+        # judged against the median, so that one wild reading does not silence all other cases.
+        typical = np.quantile(powers[powers > 0], 0.5, method="higher")
+        quietest = powers[powers > 1e-26 * typical].min()
         gain = self.window_ @ self.window_
         if self.n_mels_:
             gain /= self._bin_width_  # a filter has unit area in Hz

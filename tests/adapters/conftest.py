@@ -4,7 +4,10 @@ import pytest
 from sktime_ext import (
     ConformerClassifier,
     ConformerRegressor,
+    HiPPOClassifier,
     HiPPOFeaturizer,
+    HiPPOFilterBank,
+    HiPPORegressor,
     STFTFeaturizer,
     ZCAWhitener,
 )
@@ -15,6 +18,9 @@ ESTIMATORS = {
     "stft-sequence": STFTFeaturizer(output="sequence"),
     "hippo": HiPPOFeaturizer(4),
     "hippo-sequence": HiPPOFeaturizer(4, output="sequence"),
+    "filter-bank": HiPPOFilterBank(300, random_state=0),
+    "quick-classifier": HiPPOClassifier(n_features=300, random_state=0),
+    "quick-regressor": HiPPORegressor(n_features=300, random_state=0),
     "zca": ZCAWhitener(),
     "classifier": ConformerClassifier(**SMALL),
     "regressor": ConformerRegressor(**SMALL),

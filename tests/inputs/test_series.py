@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -144,3 +148,8 @@ def test_a_batch_in_another_unit_gets_a_warning_and_an_outlier_does_not():
     for factor in (1e3, 1e-3):
         with pytest.warns(UserWarning, match="another scale"):
             read_series(estimator, factor * X, reset=False)
+
+
+def test_random_input_gives_a_result_or_a_clear_error():
+    script = Path(__file__).with_name("fuzz_series.py")
+    assert subprocess.check_output([sys.executable, script, "0", "300"], text=True) == ""

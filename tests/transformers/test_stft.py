@@ -354,6 +354,13 @@ def test_inverse_of_edited_spectra_equals_scipy():
     assert_close(stft.inverse_transform(Z), expected, 1e-13)
 
 
+def test_a_fill_value_in_one_case_changes_no_other_case():
+    X = noise(9, 200).astype(np.float64)
+    wild = np.vstack([X, X[:1]])
+    wild[-1, 7] = 9.97e36  # netCDF's mark for a missing value
+    assert_allclose(STFTFeaturizer().fit(wild).transform(X), STFTFeaturizer().fit_transform(X))
+
+
 def test_inverse_refuses_what_it_cannot_invert():
     stft = STFTFeaturizer(16, scale="complex", output="sequence")
     Z = stft.fit_transform(noise(2, 100))
