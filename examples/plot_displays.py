@@ -2,7 +2,7 @@
 A look inside each estimator
 ============================
 
-Every display of :mod:`sktime_ext.plot`, on simulated data.
+The displays of :mod:`sktime_ext.plot` that look inside a fitted estimator, on simulated data.
 """
 
 import matplotlib.pyplot as plt

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import skops.io
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -349,3 +350,20 @@ def test_parameters_set_after_fit_change_no_output(featurizer):
         actual = outputs(clone(featurizer).fit(X).set_params(**{name: value}))
         for got, wanted in zip(actual, expected, strict=True):
             assert_array_equal(got, wanted, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "featurizer",
+    [
+        HiPPOFeaturizer(3, "legt", pd.Timedelta("1D"), time_channel="when"),
+        STFTFeaturizer(window=pd.Series(np.hanning(8)), pooling=pd.Index(["max"])),
+    ],
+)
+def test_pandas_objects_as_parameters_load_through_skops(featurizer):
+    frame = FRAMES[0]
+    if isinstance(featurizer, HiPPOFeaturizer):
+        frame = frame.assign(when=pd.date_range("2021", periods=len(frame), freq="h"))
+    expected = featurizer.fit_transform([frame])
+    loaded = skops.io.loads(skops.io.dumps(featurizer), trusted=[type(featurizer)])
+    assert_array_equal(loaded.transform([frame]), expected)
+    assert_array_equal(clone(loaded).fit_transform([frame]), expected)

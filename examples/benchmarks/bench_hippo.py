@@ -162,6 +162,8 @@ def sequence(data):
     table(("legt, 1e5 samples", *header), rows)
     X = x[None, None, :50_000]
     rows = [against_baseline("5e4 samples", X, n, output="sequence") for n in (32, 64, 256)]
+    short = rng.normal(size=(300, 1, 200))
+    rows.append(against_baseline("300 x 200 samples", short, 32, output="sequence"))
     table(("legs sequence", *HEADER), rows)
 
 

@@ -1,13 +1,19 @@
-"""Long tables, windows and occlusion. All data is simulated."""
+"""Long tables and occlusion. All data is simulated."""
 
 import numpy as np
 import pandas as pd
 import polars as pl
-from harness import best_times, peak_megabytes, run, table
+from harness import best_times, peak_megabytes, run, table, timed
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+from sktime_ext import ConformerClassifier, HiPPOClassifier, STFTFeaturizer
+from sktime_ext.inspection import occlusion
 from sktime_ext.series import to_cases
 
 CHANNELS = ["a", "b", "c", "d"]
+BURST_HEADER = "model", "channels", "length", "accuracy, %", "peak on the burst, %", "s per case"
 
 
 def long_table(n_cases, n_rows=10_000_000):
@@ -28,7 +34,7 @@ def time_row(name, frame):
             "rows": lambda: [group for _, group in frame.groupby("id", sort=False)],
             "channels": lambda: [group[CHANNELS] for _, group in frame.groupby("id", sort=False)],
         },
-        repeats=1,
+        repeats=2,
     )
     share = peak_megabytes(lambda: split(frame)) / (frame.memory_usage(deep=True).sum() / 1e6)
     return name, *times.values(), share
@@ -58,5 +64,45 @@ def tables(data):
     table(("polars, 10,000 cases", "s"), times.items())
 
 
+def planted(n_cases, n_channels, length, width, seed):
+    """Return noise whose odd cases have a tone of `width` samples in the middle channel."""
+    rng = np.random.default_rng(seed)
+    X, starts = (
+        rng.normal(size=(n_cases, n_channels, length)),
+        rng.integers(length - width, size=n_cases),
+    )
+    for case, start in zip(X[1::2], starts[1::2], strict=True):
+        case[n_channels // 2, start : start + width] += 3 * np.sin(0.9 * np.arange(width))
+    return X, np.arange(n_cases) % 2, starts[1::2]
+
+
+def burst_row(name, model, n_channels, length, width):
+    model.fit(*planted(200, n_channels, length, width, seed=11)[:2])
+    X, y, starts = planted(100, n_channels, length, width, seed=12)
+    support, seconds = timed(lambda: occlusion(model, X[1::2]))
+    channel, time = np.unravel_index(support.reshape(50, -1).argmax(axis=1), X.shape[1:])
+    hits = (channel == n_channels // 2) & (starts <= time) & (time < starts + width)
+    return name, n_channels, length, 100 * model.score(X, y), 100 * hits.mean(), seconds / 50
+
+
+def bursts(data):
+    """Whether the peak of occlusion lies on a planted burst, in 50 new cases."""
+    linear = make_pipeline(STFTFeaturizer(), StandardScaler(), LogisticRegression())
+    settings = [
+        ("HiPPOClassifier", HiPPOClassifier(random_state=0), 6, 256, 32),
+        ("STFT, logistic regression", linear, 6, 256, 32),
+        ("STFT, logistic regression", linear, 1, 8000, 400),
+    ]
+    table(BURST_HEADER, (burst_row(*setting) for setting in settings))
+
+
+def network_bursts(data):
+    """The same through the networks, which takes some minutes."""
+    network = ConformerClassifier(random_state=0)
+    frames = make_pipeline(STFTFeaturizer(output="sequence"), ConformerClassifier(random_state=0))
+    settings = [("Conformer", network, 6, 256, 32), ("STFT, Conformer", frames, 1, 8000, 400)]
+    table(BURST_HEADER, (burst_row(*setting) for setting in settings))
+
+
 if __name__ == "__main__":
-    run(__doc__, tables)
+    run(__doc__, tables, bursts, network_bursts)

@@ -4,6 +4,8 @@ The part `recordings` reads ``spoken_digits/`` under --data: the recordings of
 https://github.com/Jakobovski/free-spoken-digit-dataset
 """
 
+from unittest.mock import patch
+
 import librosa
 import numpy as np
 import scipy.fft
@@ -14,6 +16,7 @@ from harness import best_times, compare, peak_megabytes, run, table
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sktime_ext import SlidingDFT, STFTFeaturizer
+from sktime_ext._numerics.stft.fft import make_plan
 
 THREADS = torch.get_num_threads()
 
@@ -113,6 +116,21 @@ def shapes(_):
     table(HEADER, (race(*setting) for setting in settings))
 
 
+def own_fft(_):
+    """Time the package's FFT against scipy's in its place, as for sizes that it has no plan for."""
+
+    def row(n_fft, dtype):
+        X = noise(256, 16_000, dtype=dtype)
+        stft, no_plan = STFTFeaturizer(n_fft).fit(X), make_plan(2**20, X.dtype)
+        ours = best_times({"": lambda: stft.transform(X)})[""]
+        with patch("sktime_ext._numerics.stft.spectrogram.make_plan", lambda *_: no_plan):
+            theirs = best_times({"": lambda: stft.transform(X)})[""]
+        return n_fft, X.dtype, ours * 1e3, theirs * 1e3, theirs / ours
+
+    sizes = [(n_fft, np.float32) for n_fft in (64, 255, 400, 512, 2048)] + [(512, np.float64)]
+    table(("n_fft", "type", "own FFT, ms", "scipy.fft, ms", "gain"), (row(*size) for size in sizes))
+
+
 def memory(_):
     def row(title, X, **parameters):
         stft = STFTFeaturizer(**parameters)
@@ -174,4 +192,4 @@ def drift(_):
 
 
 if __name__ == "__main__":
-    run(__doc__, batch, recordings, shapes, memory, sliding, drift)
+    run(__doc__, batch, recordings, shapes, own_fft, memory, sliding, drift)

@@ -8,6 +8,7 @@ import numpy as np
 from .arrays import as_array
 from .frames import (
     as_frame,
+    column_cells,
     column_labels,
     column_numbers,
     frame_numbers,
@@ -59,9 +60,8 @@ def read_frame(table: Any, what: str, names: Names, time_channel: int | str | No
 
 def read_nested(table: Any, names: Names, time_channel: int | str | None) -> Iterator[Case]:
     """Read a table with a row per case, whose cells each hold one channel's series."""
-    frame = as_frame(table, "X")
-    labels = frame.columns
-    cells = [_series_cells(column) for column in frame.iter_columns()]
+    labels = column_labels(table)
+    cells = list(map(_series_cells, column_cells(table), labels))
     names, order = match_channels(labels, names, "X")
     if order is not None:
         labels, cells = [labels[i] for i in order], [cells[i] for i in order]
@@ -139,16 +139,18 @@ def _survives_casting(stamp: float) -> bool:
     return size < 2**16 or (size < 2**53 and float(np.float32(stamp)) != stamp)
 
 
-def _series_cells(column: Any) -> Sequence[Any]:
+def _series_cells(column: np.ndarray, label: Any) -> list[Any]:
     """Return the cells of a nested table's column, with None for nulls."""
-    cells = [
-        None if is_null else cell
-        for cell, is_null in zip(column.to_numpy(), column.is_null().to_numpy(), strict=True)
-    ]
+    import pandas as pd
+
+    cells = list(column)
     for index, cell in enumerate(cells):
-        if cell is not None and not is_series_cell(cell):
+        if is_series_cell(cell):
+            continue
+        cells[index] = None
+        if not pd.isna(cell):
             raise ValueError(
-                f"Column {column.name!r} of X has the single value {str(cell)[:40]!r} in case "
+                f"Column {label!r} of X has the single value {str(cell)[:40]!r} in case "
                 f"{index}, where other cells hold series. If it is an id or a label, drop the "
                 "column. If it is a static attribute, repeat it to the length of each case."
             )

@@ -39,6 +39,13 @@ def column_labels(table: Any) -> list[Any]:
     return table.columns if is_polars_dataframe(table) else as_frame(table, "X").columns
 
 
+def column_cells(table: Any) -> list[np.ndarray]:
+    """Return the columns of a nested table as arrays, with one item per row."""
+    if is_pandas_dataframe(table):
+        return list(table.to_numpy(object).T)
+    return [column.to_numpy() for column in as_frame(table, "X").iter_columns()]
+
+
 def plain_numbers(table: Any) -> np.ndarray | None:
     """Return the values of a pandas or polars frame that holds only numbers, and else None.
 
@@ -49,7 +56,8 @@ def plain_numbers(table: Any) -> np.ndarray | None:
         values = table.to_numpy()
     elif is_pandas_dataframe(table):
         values = table.to_numpy()
-        if values.dtype == object and all(dtype.kind in "fi" for dtype in table.dtypes):  # nullable
+        nullable = values.dtype == object and values.size and not is_series_cell(values.flat[0])
+        if nullable and all(dtype.kind in "fi" for dtype in table.dtypes):
             single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in table.dtypes)
             values = table.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
     return values if is_plain_table(values) else None

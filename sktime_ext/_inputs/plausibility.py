@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -79,8 +80,8 @@ def warn_if_long_table(table: np.ndarray, labels: list[Any]) -> None:
 def measure_levels(data: Series, time_channel: int | None) -> dict[str, Any] | None:
     """Return the range of the peaks of a sample of the cases, or None if all of them are 0."""
     chosen = range(len(data)) if len(data) <= _PROBED_CASES else _spread(len(data), _PROBED_CASES)
-    probes = [_probe(data[index], time_channel) for index in chosen]
-    peaks = [peak for peak in map(_peak, probes) if 0 < peak < np.inf]
+    probes = np.array([_probe(data[index], time_channel) for index in chosen])
+    peaks = [peak for peak in np.fmax.reduce(probes, (1, 2)).tolist() if 0 < peak < np.inf]
     if not peaks:
         return None
     return {
@@ -97,10 +98,10 @@ def warn_if_rescaled(
     data: Series, time_channel: int | None, fitted: dict[str, Any] | None, what: str = "X"
 ) -> None:
     """Warn if all cases are far above or below the `fitted` levels, as in another unit."""
-    if fitted is None:
+    if fitted is None or data[0].size == 0:
         return
     low, high = fitted["lowest"] / _SCALE_RATIO, fitted["highest"] * _SCALE_RATIO
-    if low <= _peak(_probe(data[0], time_channel)) <= high:
+    if low <= np.fmax.reduce(_probe(data[0], time_channel), None) <= high:
         return
     given = measure_levels(data, time_channel)
     if given is None:
@@ -120,22 +121,18 @@ def warn_if_rescaled(
         )
 
 
+@lru_cache(maxsize=64)
 def _spread(size: int, count: int) -> np.ndarray:
     return (_SPREAD[:count] * size).astype(np.intp)
 
 
 def _probe(case: np.ndarray, time_channel: int | None) -> np.ndarray:
     """Return the magnitudes of a few hundred of a case's values, whatever its length."""
-    count = max(8, len(_SPREAD) // len(case))
-    probe = case if case.shape[1] <= count else case[:, _spread(case.shape[1], count)]
-    probe = np.abs(probe, dtype=np.float64)
+    points = _spread(case.shape[1], max(8, len(_SPREAD) // len(case)))
+    probe = np.abs(case[:, points], dtype=np.float64)
     if time_channel is not None:
         probe[time_channel] = 0
     return probe
-
-
-def _peak(probe: np.ndarray) -> float:
-    return float(np.fmax.reduce(probe, axis=None, initial=0))
 
 
 def _has_fractions(probe: np.ndarray) -> bool:

@@ -17,6 +17,7 @@ from .._inputs.series import read_series
 from .._inputs.timestamps import read_period
 from .._numerics.hippo.measures import DISCRETIZATIONS, MEASURES, Settings, basis, transition
 from .._numerics.hippo.steps import euler_diverges
+from .._saved.plain import plain_durations
 from ._featurizer import SeriesFeaturizer, channel_names, refuse_frame_output
 from ._hippo_batch import Batch, count_frames
 from ._hippo_stream import HiPPOStream
@@ -190,7 +191,8 @@ class HiPPOFeaturizer(SeriesFeaturizer):
             A table of `order` columns per channel, channel after channel. Or sequences of shape
             (n_cases, n_features, n_frames): a list if `X` was one.
         """
-        check_is_fitted(self)
+        if not hasattr(self, "window_"):  # the full check is a tenth of a small case's time
+            check_is_fitted(self)
         if is_dask_array(X):
             return map_cases(self.transform, X)
         cases = read_series(self, X, reset=False, scan=False, time_channel=self.time_channel_)
@@ -298,6 +300,9 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         signals = [name for c, name in enumerate(channels) if c != self.time_channel_]
         names = [f"{name}_{settings.measure}{n}" for name in signals for n in range(settings.order)]
         return np.array(names, object)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"window": plain_durations(self.window)}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -313,6 +313,13 @@ class STFTFeaturizer(SeriesFeaturizer):
             [f"{c}_{p}{kind}{k}" for c in channels for p in pools for k in bins], object
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        for name in ("window", "pooling"):
+            if hasattr(state[name], "to_numpy"):  # skops cannot load a pandas Series or Index
+                state[name] = np.asarray(state[name]).tolist()
+        return state
+
     def _spectrum(self) -> Spectrum:
         return Spectrum(
             window=self.window_,

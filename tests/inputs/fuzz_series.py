@@ -28,7 +28,9 @@ def pick(*choices):
 
 def numbers(n):
     values = pd.Series(rng.integers(0, 99, n))
-    return values.astype(pick(*["f8"] * 6, "f4", "f2", "u1", "i8", "Int32", "Float32", "category", bool))
+    return values.astype(
+        pick(*["f8"] * 6, "f4", "f2", "u1", "i8", "Int32", "Float32", "category", bool)
+    )
 
 
 def times(n):
@@ -41,7 +43,9 @@ def times(n):
 
 def keys(n):
     codes = pd.Series(pick(np.sort, np.array)(rng.integers(0, 3, n)))
-    return pick(codes, codes / 2, codes.astype(str), codes.astype(str).astype("category"), codes > 0)
+    return pick(
+        codes, codes / 2, codes.astype(str), codes.astype(str).astype("category"), codes > 0
+    )
 
 
 def spoiled(column):
@@ -102,7 +106,8 @@ def split():
     layout = pick({"variable": "name", "value": "x"}, {"keep": "name"}, {"channels": ["x", "z"]})
     time = pick({}, {"time": "t"}, {"time": "t", "every": pick(5, 1e-12, "1D", "1month")})
     X, info = to_cases(given, case=pick("id", ["id", "name"]), **layout, **time)
-    assert len(X) == len(info) and all(len(case) > 0 for case in X)
+    assert len(X) == len(info)
+    assert all(len(case) > 0 for case in X)
 
 
 def cut():
@@ -118,7 +123,9 @@ def report(job):
     except Exception as error:
         stack = traceback.extract_tb(error.__traceback__)
         ours = [frame for frame in stack if "sktime_ext" in frame.filename]
-        on_purpose = isinstance(error, ValueError | TypeError) and stack[-1].line.startswith("raise")
+        on_purpose = isinstance(error, ValueError | TypeError) and stack[-1].line.startswith(
+            "raise"
+        )
         if not (on_purpose and (stack[-1] in ours or "sklearn" in stack[-1].filename)):
             print(job.__name__, (ours or stack)[-1].line, repr(error)[:200])
 
