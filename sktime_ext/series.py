@@ -126,10 +126,6 @@ def to_cases(
         raise ValueError(f"Row {row} has readings, but no {case!r}. Fill it in or drop the row.")
     if len(first_rows) == 0:
         raise ValueError("The table has only empty rows.")
-    kept = [
-        column[rows_of_constant(column, cases, first_rows, name_case)]
-        for column in map(frame.get_column, keep)
-    ]
 
     cell_bytes = len(readings.names) * grid_dtype(readings).itemsize
     n_readings = len(frame) * len(readings.columns)
@@ -144,12 +140,19 @@ def to_cases(
             f"{what} has no time at row {row}, where {name_case(cases[row])} has a reading. Fill "
             "it in or drop the row; a static attribute can take the case's first time."
         )
-    cases[times.missing] = -1
+    if times.missing.any():
+        layout = layout._replace(cases=np.where(times.missing, np.int32(-1), cases))
     grid = place_on_grid(times, 1 if time is None else every, layout, what)
     means = np.empty((len(readings.names), grid.bounds[-1]), grid_dtype(readings))
     jobs = averaging_jobs(readings, grid, means, lambda row: name_case(cases[row]))
-    info = _info_table([*(column[first_rows] for column in key_columns), *kept])
-    return _make_frames(frame, jobs, means, grid.bounds, readings.names), info
+    kept = {}
+
+    def read_kept() -> None:
+        for column in map(frame.get_column, keep):
+            kept[column.name] = column[rows_of_constant(column, cases, first_rows, name_case)]
+
+    X = _make_frames(frame, [*jobs, read_kept], means, grid.bounds, readings.names)
+    return X, _info_table([*(column[first_rows] for column in key_columns), *kept.values()])
 
 
 def sliding_windows(

@@ -150,6 +150,15 @@ def test_times_on_no_grid_are_refused(times):
         one_case(times)
 
 
+def test_a_table_that_is_already_regular(hold):
+    table = pd.DataFrame({"id": [5, 5, 2, 2, 2], "t": [3, 5, 0, 2, 4], "x": [1, NAN, 3, 4, 5.5]})
+    X, _ = to_cases(hold(table), case="id", time="t")
+    assert_array_equal(np.vstack(X)[:, 0], table["x"])
+    assert [len(case) for case in X] == [2, 3]
+    with pytest.raises(ValueError, match="infinite in case 2, at row 4"):
+        to_cases(hold(table.replace(5.5, np.inf)), case="id", time="t")
+
+
 def test_without_times_rows_keep_their_order(hold):
     table = pd.DataFrame({"a": [1, 1, 1, 2], "b": list("xyxx"), "v": np.float32([1.5, 2, 3, 4])})
     X, info = to_cases(hold(table), case=["a", "b"])

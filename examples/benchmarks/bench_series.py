@@ -1,5 +1,8 @@
 """Long tables and occlusion. All data is simulated."""
 
+from functools import partial
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -28,16 +31,23 @@ def split(frame):
 
 def time_row(name, frame):
     """The peer only splits the table: it sorts no times, fills no gaps and checks no labels."""
-    times = best_times(
-        {
-            "ours": lambda: split(frame),
-            "rows": lambda: [group for _, group in frame.groupby("id", sort=False)],
-            "channels": lambda: [group[CHANNELS] for _, group in frame.groupby("id", sort=False)],
-        },
-        repeats=2,
-    )
-    share = peak_megabytes(lambda: split(frame)) / (frame.memory_usage(deep=True).sum() / 1e6)
-    return name, *times.values(), share
+
+    def groups():
+        return frame.groupby("id", sort=False)
+
+    times = best_times({"ours": lambda: split(frame), "peer": lambda: list(groups())}, repeats=2)
+    # Leaving only the channels, as an estimator needs, is timed on 300 cases and scaled up.
+    some = [group for _, group in islice(groups(), 300)]
+    selecting = timed(lambda: [group[CHANNELS] for group in some])[1] * groups().ngroups / 300
+    return name, times["ours"], times["peer"], times["peer"] + selecting
+
+
+def memory(data):
+    frame = long_table(1000)
+    rows = [("in order", frame), ("shuffled", frame.sample(frac=1, random_state=0))]
+    size = frame.memory_usage().sum() / 1e6
+    shares = [(name, peak_megabytes(partial(split, each)) / size) for name, each in rows]
+    table(("10 million rows", "peak memory / table"), shares)
 
 
 def tables(data):
@@ -56,7 +66,7 @@ def tables(data):
         "100,000 cases": lambda: long_table(100_000),
     }
     table(
-        ("table", "to_cases, s", "groupby, s", "groupby and channels, s", "peak memory / table"),
+        ("table", "to_cases, s", "groupby, s", "groupby and channels, s"),
         (time_row(name, make()) for name, make in forms.items()),
     )
     polars = pl.from_pandas(frame)
@@ -105,4 +115,4 @@ def network_bursts(data):
 
 
 if __name__ == "__main__":
-    run(__doc__, tables, bursts, network_bursts)
+    run(__doc__, tables, memory, bursts, network_bursts)

@@ -9,7 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from .._base import check_output_size
-from .._numerics.grids.cells import average_cells, rank_rows
+from .._numerics.grids.cells import average_cells, copy_finite, rank_rows
 from .arrays import result_dtype
 from .frames import as_frame, column_numbers, is_frame
 from .long_table import number_rows
@@ -123,9 +123,10 @@ def averaging_jobs(
 ) -> list[Callable[[], None]]:
     """Return functions that together fill the (n_channels, n_cells) `means`, in any order."""
     if readings.channels is not None:
+        in_channel = np.arange(grid.bounds[-1]) if grid.cells is None else grid.cells
         cells = readings.channels * grid.bounds[-1]
-        cells += grid.cells
-        cells[(grid.cells < 0) | (readings.channels < 0)] = -1
+        cells += in_channel
+        cells[(in_channel < 0) | (readings.channels < 0)] = -1
         column = readings.columns[0]
         values = column_numbers(column, "the table", "", name_row)
         return [partial(_average, column.name, values, cells, means.reshape(-1), name_row)]
@@ -142,10 +143,14 @@ def averaging_jobs(
 def _average(
     name: str,
     values: np.ndarray,
-    cells: np.ndarray,
+    cells: np.ndarray | None,
     out: np.ndarray,
     name_row: Callable[[int], str],
 ) -> None:
     values = values.astype(result_dtype(values.dtype), copy=False)
-    if (row := average_cells(cells, values, out, np.zeros(len(out), np.uint32))) >= 0:
+    if cells is None:
+        row = copy_finite(values, out)
+    else:
+        row = average_cells(cells, values, out, np.zeros(len(out), np.uint32))
+    if row >= 0:
         raise ValueError(f"Column {name!r} is infinite in {name_row(row)}, at row {row}.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._numerics.grids.cells import place_rows, time_ranges
+from .._numerics.grids.cells import is_on_grid, place_rows, time_ranges
 from .timestamps import Times, describe_period, read_period
 
 _DAY = 86_400
@@ -23,7 +23,7 @@ _MAX_BYTES_PER_READING = 128  # past the size above: a grid may be 16 times its 
 class Grid(NamedTuple):
     """Where each row goes. The cells of all cases lie end to end."""
 
-    cells: np.ndarray  # (n_rows,); -1 for a row that is left out
+    cells: np.ndarray | None  # (n_rows,), -1 for a row that is left out; None if row i is cell i
     bounds: np.ndarray  # (n_cases + 1,)
 
 
@@ -144,6 +144,12 @@ def _place(
 
     `slack` is in steps: 0.5 takes the nearest grid point, and None the one at or before the time.
     """
+    if is_on_grid(layout.cases, times.values, float(step)):
+        numbers = np.arange(layout.n_cases + 1, dtype=layout.cases.dtype)
+        bounds = np.searchsorted(layout.cases, numbers)
+        n_bytes = float(bounds[-1]) * layout.cell_bytes
+        if np.diff(bounds).all() and n_bytes <= _ALWAYS_ALLOWED_BYTES:
+            return Grid(None, bounds), 0.0, 0
     limits: Any = (np.finfo if times.values.dtype.kind == "f" else np.iinfo)(times.values.dtype)
     first = np.full(layout.n_cases, limits.max, times.values.dtype)
     last = np.full(layout.n_cases, limits.min, times.values.dtype)

@@ -10,6 +10,32 @@ from ..kernels import kernel
 
 
 @kernel
+def is_on_grid(cases: np.ndarray, times: np.ndarray, step: float) -> bool:
+    """Say whether the cases follow one another, each with its times exactly `step` apart."""
+    for row in range(1, len(cases)):
+        if cases[row] == cases[row - 1]:
+            if times[row] - times[row - 1] != step:
+                return False
+        elif cases[row] < cases[row - 1]:
+            return False
+    return cases[0] >= 0
+
+
+@kernel
+def copy_finite(values: np.ndarray, out: np.ndarray) -> int:
+    """Do what `average_cells` does, for rows that are their own cells."""
+    any_infinite = False
+    for row in range(len(values)):
+        out[row] = values[row]
+        any_infinite |= abs(values[row]) == np.inf
+    if any_infinite:
+        for row in range(len(values)):
+            if np.isinf(values[row]):
+                return row
+    return -1
+
+
+@kernel
 def time_ranges(cases: np.ndarray, times: np.ndarray, first: np.ndarray, last: np.ndarray) -> None:
     """Lower `first` and raise `last` to each case's earliest and latest time."""
     for row in range(len(cases)):
