@@ -1,7 +1,6 @@
 """Long tables and occlusion. All data is simulated."""
 
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -31,15 +30,24 @@ def split(frame):
 
 def time_row(name, frame):
     """The peer only splits the table: it sorts no times, fills no gaps and checks no labels."""
+    calls = {"ours": lambda: split(frame), "peer": lambda: list(frame.groupby("id", sort=False))}
+    times = best_times(calls, repeats=2)
+    return name, times["ours"], times["peer"], times["peer"] / times["ours"]
 
-    def groups():
-        return frame.groupby("id", sort=False)
 
-    times = best_times({"ours": lambda: split(frame), "peer": lambda: list(groups())}, repeats=2)
-    # Leaving only the channels, as an estimator needs, is timed on 300 cases and scaled up.
-    some = [group for _, group in islice(groups(), 300)]
-    selecting = timed(lambda: [group[CHANNELS] for group in some])[1] * groups().ngroups / 300
-    return name, times["ours"], times["peer"], times["peer"] + selecting
+def selecting(data):
+    """Against groupby with only the channels left in each group, as an estimator needs."""
+    rows = []
+    for n_cases in (1000, 10_000):
+        frame = long_table(n_cases)
+        ours = best_times({"": partial(split, frame)}, repeats=2)[""]
+        theirs = timed(partial(select_channels, frame))[1]
+        rows.append((n_cases, ours, theirs, theirs / ours))
+    table(("cases", "to_cases, s", "groupby and select, s", "speed-up"), rows)
+
+
+def select_channels(frame):
+    return [group[CHANNELS] for _, group in frame.groupby("id", sort=False)]
 
 
 def memory(data):
@@ -66,7 +74,7 @@ def tables(data):
         "100,000 cases": lambda: long_table(100_000),
     }
     table(
-        ("table", "to_cases, s", "groupby, s", "groupby and channels, s"),
+        ("table", "to_cases, s", "groupby, s", "speed-up"),
         (time_row(name, make()) for name, make in forms.items()),
     )
     polars = pl.from_pandas(frame)
@@ -115,4 +123,4 @@ def network_bursts(data):
 
 
 if __name__ == "__main__":
-    run(__doc__, tables, memory, bursts, network_bursts)
+    run(__doc__, tables, selecting, memory, bursts, network_bursts)

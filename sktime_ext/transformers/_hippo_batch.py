@@ -9,6 +9,7 @@ from .._inputs.cases import Cases, check_values
 from .._inputs.packed import BLOCK_SAMPLES, group_cases, pack
 from .._inputs.time_channel import as_times, origin_of, pack_timed
 from .._numerics.hippo import weights
+from .._numerics.hippo.legs_series import step_rows
 from .._numerics.hippo.measures import WINDOWED, Settings
 from .._numerics.hippo.memory import advance, empty_past
 from .._numerics.hippo.projection import project_cases, project_part
@@ -154,28 +155,26 @@ class Batch:
         if (
             isinstance(data, np.ndarray)
             and isinstance(out, np.ndarray)
-            and self._filter(data[group], stride, out[group], n_threads)
+            and self._trace_together(data[group], stride, out[group], n_threads)
         ):
             return
         for index in range(group.start, group.stop):
-            if not self._filter(data[index][None], stride, out[index], n_threads):
+            if not self._trace_together(data[index][None], stride, out[index], n_threads):
                 self._trace(index, min(stride, data[index].shape[1]), out[index], n_threads)
 
-    def _filter(
+    def _trace_together(
         self, block: np.ndarray, stride: int, out: np.ndarray, n_threads: int | None
     ) -> bool:
-        """Fill `out` with every state of a 3D block, if that is a matter of fixed filters."""
+        """Fill `out` with every state of a 3D block, if its rows can share the work."""
         settings, length = self.settings, block.shape[2]
-        if (
-            self.time_channel is not None
-            or settings.measure == "legs"
-            or stride > 1
-            or not (_keeps_window(settings) or weights.fits(settings, length))
-            or not np.isfinite(block).all()
-        ):
+        if self.time_channel is not None or stride > 1 or not np.isfinite(block).all():
+            return False
+        rows, out = block.reshape(-1, length), out.reshape(-1, settings.order, length)
+        if settings.measure == "legs":
+            return settings.is_exact and step_rows(rows, out)
+        if not (_keeps_window(settings) or weights.fits(settings, length)):
             return False
         bank = weights.filter_bank(settings, length)
-        rows, out = block.reshape(-1, length), out.reshape(-1, settings.order, length)
         step = bank.hop * max(2, _BLOCK_VALUES // (4 * len(rows) * settings.order * bank.hop))
         starts = range(0, length, step)
         map_blocks(lambda k: bank.apply(rows, k, min(k + step, length), out), starts, n_threads)

@@ -256,6 +256,15 @@ def test_long_legs_sequences_are_as_exact(order, stride, timed):
         assert_allclose(frames[:, n // stride - 1], expected, atol=1e-11)
 
 
+@pytest.mark.parametrize(("order", "length"), [(1, 2), (5, 9), (32, 60), (64, 300)])
+def test_a_batch_of_short_legs_sequences_is_as_exact(order, length):
+    X = noise(11, 1, length)
+    frames = HiPPOFeaturizer(order, output="sequence").fit_transform(X)
+    for case, n in [(0, 1), (3, 2), (8, length // 2), (10, length)]:
+        expected = integrate("legs", order, None, *held(X[case, 0, :n]))
+        assert_allclose(frames[case, :, n - 1], expected, atol=1e-11)
+
+
 def test_short_series_keep_one_frame():
     frames = run(np.array([1.0, 3.0]), order=2, output="sequence", stride=5)
     assert_allclose(frames, [[2], [np.sqrt(3) / 2]])

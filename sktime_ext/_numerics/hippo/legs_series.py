@@ -1,8 +1,9 @@
-"""Every exact legs state of a long series, in O(order) per sample.
+"""Every exact legs state of a series, in O(order) per sample.
 
 While a sample f holds, z = c - f e_0 obeys z' = A z in log time, so a step of size h multiplies z
 by exp(A h). Late in a series h is small, and a few terms of Taylor's series are exact to rounding.
-A product with A is one running sum. Each SIMD lane steps through its own part of the series.
+A product with A is one running sum. Each SIMD lane steps through its own part of a long series, or
+through its own short one.
 """
 
 from typing import Any
@@ -17,6 +18,8 @@ from .integrals import LANES
 MAX_STEP = 32.0
 _TOLERANCE = 1e-17  # of the first term that is left out
 _TILE = 8  # steps whose states are written out together, as whole cache lines
+_MAX_ROW_VALUES = 2**17  # a longer series fills the lanes by itself
+_MAX_PARTS_PER_SAMPLE = 4  # with more, projecting each frame is quicker
 
 
 def steps_per_lane(n_steps: int) -> int:
@@ -38,6 +41,33 @@ def step_in_lanes(
     out, roots = np.empty((order, n_spare + LANES * length)), np.sqrt(2.0 * np.arange(order) + 1)
     _step_in_lanes(starts.ravel(), by_step[0], by_step[1], roots, out)
     return out[:, : n_spare + len(sizes)]
+
+
+def step_rows(rows: np.ndarray, out: np.ndarray) -> bool:
+    """Fill (n_rows, order, length) `out` with every state of regular series, if that is quick.
+
+    An early step that is too long is taken in equal parts.
+    """
+    n_rows, order, length = out.shape
+    if n_rows < LANES // 2 or length == 1 or length * order > _MAX_ROW_VALUES:
+        return False
+    sizes = np.log1p(1 / np.arange(1.0, length))
+    n_parts = np.ceil(sizes * order**2 / MAX_STEP).astype(np.intp)
+    if n_parts.sum() > _MAX_PARTS_PER_SAMPLE * length:
+        return False
+    ends, starts = n_parts.cumsum(), np.zeros((order, LANES))
+    lanes = np.zeros((2, LANES, steps_per_lane(LANES * ends[-1])))
+    lanes[0, :, : ends[-1]] = np.repeat(sizes / n_parts, n_parts)
+    for first in range(0, n_rows, LANES):
+        block, result = rows[first : first + LANES], out[first : first + LANES]
+        starts[0, : len(block)] = block[:, 0]  # one sample is a constant
+        lanes[1, : len(block), : ends[-1]] = np.repeat(block[:, 1:], n_parts, axis=1)
+        states = step_in_lanes(starts, lanes[0].ravel(), lanes[1].ravel(), 0)
+        result[:, :, 0] = starts.T[: len(block)]
+        result[:, :, 1:] = (
+            states.reshape(order, LANES, -1).take(ends - 1, 2).swapaxes(0, 1)[: len(block)]
+        )
+    return True
 
 
 @inner()
