@@ -4,11 +4,11 @@ from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from .._base import check_count
-from .._inputs.rows import case_tables, read_rows
-from .._inputs.series import read_series
+from .._inputs.channel_rows import case_tables
+from .._inputs.rows import read_rows
+from .._inputs.series import read_cases
 from .._inputs.timestamps import read_period
 from ._display import Display, check_index, check_kind, literal
 
@@ -84,12 +84,13 @@ class WhiteningDisplay(Display):
         check_count(max_features, "max_features", at_most=4096)
         Z = deepcopy(estimator).set_output(transform="default").transform(X)
         series = hasattr(estimator, "n_channels_in_")
-        before, after = (_covariance(data, series, max_features) for data in (X, Z))
-        names = getattr(estimator, "feature_names_in_", None)
-        if series or names is None:
-            return cls(before, after).plot(ax, **style)
-        kept = None if estimator.method.startswith("pca") else names[:max_features]
-        return cls(before, after, names[:max_features], kept).plot(ax, **style)
+        fitted = getattr(estimator, "channel_names_in_" if series else "feature_names_in_", None)
+        names = None if fitted is None else fitted.tolist()
+        before, after = (_covariance(data, series, names, max_features) for data in (X, Z))
+        shown = names and names[:max_features]
+        return cls(before, after, shown, None if estimator._is_rotated_ else shown).plot(
+            ax, **style
+        )
 
     def plot(self, ax: Any = None, *, colorbar: bool = True, **style: Any) -> Self:
         """Draw both matrices, each on a colour scale of its own that is centred on zero.
@@ -263,9 +264,9 @@ class TimeKernelDisplay(Display):
         return self
 
 
-def _covariance(data: Any, series: bool, n_columns: int) -> np.ndarray:
+def _covariance(data: Any, series: bool, names: list[str] | None, n_columns: int) -> np.ndarray:
     if series:
-        cases = read_series(BaseEstimator(), data, reset=True)
+        cases = read_cases(data, names=names)
         rows = np.vstack([table[:, :n_columns] for table, _ in case_tables(cases, None)])
     else:
         rows = read_rows(None, data, reset=False)[:, :n_columns]

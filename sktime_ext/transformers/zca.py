@@ -1,6 +1,9 @@
 """ZCA, PCA and Cholesky whitening of tables and of the channels of series."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from itertools import starmap
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -10,13 +13,18 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, check_choice, check_count, check_output_size
+from .._inputs.arrays import result_dtype
+from .._inputs.cases import Cases, check_values
+from .._inputs.channel_rows import case_tables, map_channels
+from .._inputs.frames import column_labels, is_frame
 from .._inputs.lazy import is_dask_array, map_cases, reduce_cases, stand_in
-from .._inputs.rows import case_tables, holds_series, map_channels, read_rows
-from .._inputs.series import Cases, read_series, result_dtype
+from .._inputs.rows import holds_series, read_rows
+from .._inputs.series import read_cases, read_series
 from .._inputs.weights import read_weights
 from .._numerics.whitening.maps import Whitening, solve
-from .._numerics.whitening.moments import MAX_DENSE_COLUMNS, Moments, measure, merge
-from .._numerics.whitening.row_blocks import affine
+from .._numerics.whitening.moments import MAX_DENSE_COLUMNS, Moments, diagonalise, measure, merge
+from .._numerics.whitening.row_blocks import affine, by_blocks, product_plus
+from .._numerics.whitening.sentinels import sentinel_rows
 from ._featurizer import check_input_features, refuse_frame_output
 
 METHODS = ("zca", "pca", "cholesky", "zca-cor", "pca-cor")
@@ -38,9 +46,11 @@ class ZCAWhitener(TransformerMixin, Estimator):
     n_components : int, float or None, default=None
         Keep only the leading directions: this many, or the fewest that hold this share of the
         variance. The PCA methods then return that many columns; the others keep the input's.
-    shrinkage : float, "auto" or None, default=None
-        The share in [0, 1] by which the covariance is drawn toward a multiple of the identity.
-        "auto" is the estimate of Ledoit and Wolf.
+    shrinkage : "few-rows", "auto", float or None, default="few-rows"
+        "few-rows" shrinks the correlations toward zero if there are fewer than four rows per
+        column, as far as new rows need to come out with a variance near 1. A number is the share
+        in [0, 1] by which the covariance is shrunk toward a multiple of the identity, and "auto"
+        is Ledoit and Wolf's estimate of that share. None never shrinks.
     n_threads : int or None, default=None
         Threads that share the blocks of rows. None follows the process's BLAS and OpenMP limits.
         A matrix product always runs on as many as BLAS allows.
@@ -66,6 +76,8 @@ class ZCAWhitener(TransformerMixin, Estimator):
         The column names, if the table had names that are all strings.
     n_channels_in_ : int
         The number of channels, after a fit on series.
+    channel_names_in_ : ndarray of shape (n_channels,)
+        Their names, if the series had any.
 
     See Also
     --------
@@ -93,7 +105,7 @@ class ZCAWhitener(TransformerMixin, Estimator):
         self,
         method: str = "zca",
         n_components: int | float | None = None,
-        shrinkage: float | str | None = None,
+        shrinkage: float | str | None = "few-rows",
         n_threads: int | None = None,
     ) -> None:
         self.method = method
@@ -164,7 +176,8 @@ class ZCAWhitener(TransformerMixin, Estimator):
         if not isinstance(data, Cases):
             return self._whiten(data)
         refuse_frame_output(self)
-        return map_channels(self._whiten, data, X)
+        with _naming_the_case(data):
+            return map_channels(partial(self._whiten, by_column=True), data, X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Map whitened data back. What lay along dropped directions does not return.
@@ -183,8 +196,15 @@ class ZCAWhitener(TransformerMixin, Estimator):
         if is_dask_array(X):
             return map_cases(self.inverse_transform, X)
         if hasattr(self, "n_channels_in_"):
-            return map_channels(self._colour, read_series(clone(self), X, reset=True), X)
-        return self._colour(read_rows(None, X, reset=False))
+            names = None if self._is_rotated_ else getattr(self, "channel_names_in_", None)
+            cases = read_cases(X, names=None if names is None else names.tolist())
+            colour = self._colouring(int(cases.lengths.sum()), cases.n_channels, cases.dtype)
+            return map_channels(colour, cases, X)
+        if is_frame(X) and hasattr(self, "feature_names_in_"):
+            _check_order(column_labels(X), self.get_feature_names_out().tolist())
+        Z = read_rows(None, X, reset=False)
+        assert_all_finite(Z, input_name="X")
+        return self._colouring(len(Z), Z.shape[1], result_dtype(Z.dtype))(Z)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the output's column names: the input's, except under the PCA methods.
@@ -197,14 +217,15 @@ class ZCAWhitener(TransformerMixin, Estimator):
         Returns
         -------
         feature_names_out : ndarray of str objects
-            One name a column.
+            One name per column.
         """
         self._check_enough_seen()
         check_input_features(self, input_features)
-        if self.method.startswith("pca"):
+        if self._is_rotated_:
             return np.array([f"zcawhitener{k}" for k in range(self._n_outputs_)], object)
         if input_features is None:
-            input_features = [f"x{k}" for k in range(self._n_outputs_)]
+            unnamed = [f"x{k}" for k in range(self._n_outputs_)]
+            input_features = getattr(self, "channel_names_in_", unnamed)
         return np.array(getattr(self, "feature_names_in_", input_features), object)
 
     @property
@@ -236,8 +257,11 @@ class ZCAWhitener(TransformerMixin, Estimator):
         else:
             check_count(self.n_components, "n_components", or_=(None,))
         share = self.shrinkage
-        if share not in (None, "auto") and not (isinstance(share, Real) and 0 <= share <= 1):
-            raise ValueError(f"shrinkage must be a share in [0, 1], 'auto' or None; got {share!r}.")
+        is_share = isinstance(share, Real) and 0 <= share <= 1
+        if not is_share and share not in (None, "auto", "few-rows"):
+            raise ValueError(
+                f"shrinkage must be 'few-rows', 'auto', a share in [0, 1] or None; got {share!r}."
+            )
 
     def _check_enough_seen(self) -> None:
         if not hasattr(self, "n_samples_seen_"):  # the check itself takes longer than one row
@@ -251,7 +275,7 @@ class ZCAWhitener(TransformerMixin, Estimator):
     def _read(self, X: Any, *, reset: bool) -> np.ndarray | Cases:
         series = holds_series(X)
         if hasattr(self, "n_channels_in_") or (series and reset):
-            return read_series(self, X, reset=reset)
+            return read_series(self, X, reset=reset, scan=False)
         if series:
             raise ValueError(
                 f"X holds series, but ZCAWhitener was fitted on a table of {self.n_features_in_} "
@@ -264,13 +288,20 @@ class ZCAWhitener(TransformerMixin, Estimator):
 
     def _measure(self, data: np.ndarray | Cases, sample_weight: Any) -> Moments | None:
         weights = read_weights(sample_weight, len(data), allow_all_zero=True)
-        total = None
-        for X, some in case_tables(data, weights) if isinstance(data, Cases) else [(data, weights)]:
-            moments = measure(X, some, self._n_squares(X.shape[1]), self.n_threads)
-            if moments is None or not np.isfinite(moments.mean).all():
-                assert_all_finite(X, input_name="X")
-            total = merge(total, moments)
-        return total
+        if not isinstance(data, Cases):
+            return self._measure_table(data, weights)
+        with _naming_the_case(data):
+            return reduce(merge, starmap(self._measure_table, case_tables(data, weights)))
+
+    def _measure_table(self, X: np.ndarray, weights: np.ndarray | None) -> Moments | None:
+        n_squares = self._n_squares(X.shape[1])
+        moments = measure(X, weights, n_squares, self.n_threads)
+        if moments is None or not np.isfinite(moments.mean).all():
+            assert_all_finite(X, input_name="X")
+        elif (wild := sentinel_rows(X, moments)) is not None:
+            weights = ~wild * (1.0 if weights is None else weights)
+            return measure(X, weights, n_squares, self.n_threads)
+        return moments
 
     def _measure_block(self, block: np.ndarray, sample_weight: Any) -> Moments | None:
         return self._measure(clone(self)._read(block, reset=True), sample_weight)
@@ -294,6 +325,8 @@ class ZCAWhitener(TransformerMixin, Estimator):
         self.n_samples_seen_ = moments.weight if moments else 0.0
         if moments is None:
             return
+        if new is not None:  # otherwise these are the saved moments, which are not to be written
+            diagonalise(moments)
         self._moments_: dict[str, Any] = moments._asdict()
         self.mean_ = moments.mean
         if moments.weight <= 1:
@@ -304,41 +337,50 @@ class ZCAWhitener(TransformerMixin, Estimator):
         self.explained_variance_ = factors.variances
         self.n_components_ = len(factors.variances)
         self._n_outputs_ = factors.n_outputs
+        self._is_rotated_ = self.method.startswith("pca")
         self._factors_ = factors._asdict()
         dtype = np.float32 if moments.eps > 1e-10 else np.float64
-        self._matrix_ = factors.matrix().astype(dtype) if moments.rows is None else None
+        is_dense = moments.root is None or len(factors.variances) > len(moments.root)
+        self._matrix_ = factors.matrix().astype(dtype) if is_dense else None
 
-    def _whiten(self, X: np.ndarray) -> np.ndarray:
+    def _whiten(self, X: np.ndarray, by_column: bool = False) -> np.ndarray:
+        dtype = result_dtype(X.dtype)
         if self._matrix_ is None:
             whiten = Whitening(**self._factors_).whiten
-            return _by_blocks(lambda rows: whiten(rows - self.mean_), X, self._n_outputs_)
-        Z = affine(X, self._matrix_, self.mean_, result_dtype(X.dtype), self.n_threads)
+            assert_all_finite(X, input_name="X")
+            return by_blocks(lambda rows: whiten(rows - self.mean_), X, self._n_outputs_, dtype)
+        Z = affine(X, self._matrix_, self.mean_, dtype, self.n_threads, by_column=by_column)
         if not np.isfinite(Z[:, 0]).all():  # NaN or infinity anywhere in a row reaches all of it
             assert_all_finite(X, input_name="X")
         return Z
 
-    def _colour(self, Z: np.ndarray) -> np.ndarray:
-        if Z.shape[1] != self._n_outputs_:
+    def _colouring(self, n_rows: int, width: int, dtype: np.dtype) -> Callable[..., np.ndarray]:
+        """Return the function that maps whitened rows of this number and type back."""
+        if width != self._n_outputs_:
             raise ValueError(
-                f"X has {Z.shape[1]} features or channels, but the whitened data has "
-                f"{self._n_outputs_}."
+                f"X has {width} features or channels, but the whitened data has {self._n_outputs_}."
             )
-        dtype, d = result_dtype(Z.dtype), len(self.mean_)
-        check_output_size(len(Z) * d * dtype.itemsize, "Invert fewer rows at a time.")
-        colour = Whitening(**self._factors_).colour
-        if len(Z) < d:  # too few rows to pay for multiplying the factors out
-            return _by_blocks(lambda rows: colour(rows) + self.mean_, Z, d)
-        assert_all_finite(Z, input_name="X")
-        X = Z @ colour(np.eye(Z.shape[1])).astype(dtype, copy=False)
-        X += self.mean_.astype(dtype)
-        return X
+        d, colour = len(self.mean_), Whitening(**self._factors_).colour
+        check_output_size(n_rows * d * dtype.itemsize, "Invert fewer rows at a time.")
+        if n_rows < d:  # too few rows to pay for multiplying the factors out
+            return partial(by_blocks, lambda rows: colour(rows) + self.mean_, width=d, dtype=dtype)
+        matrix = colour(np.eye(width)).astype(dtype, copy=False)
+        return partial(product_plus, matrix=matrix, offset=self.mean_.astype(dtype))
 
 
-def _by_blocks(function: Callable[..., np.ndarray], X: np.ndarray, width: int) -> np.ndarray:
-    """Apply a float64 function to a few wide rows at a time."""
-    assert_all_finite(X, input_name="X")
-    out = np.empty((len(X), width), result_dtype(X.dtype))
-    step = max(32, 2**21 // max(width, X.shape[1]))
-    for start in range(0, len(X), step):
-        out[start : start + step] = function(X[start : start + step])
-    return out
+@contextmanager
+def _naming_the_case(cases: Cases) -> Iterator[None]:
+    """Turn an error about NaN or infinity in a table into one that names the case."""
+    try:
+        yield
+    except ValueError:
+        check_values(cases)
+        raise
+
+
+def _check_order(given: list[Any], expected: list[str]) -> None:
+    if given != expected and set(given) == set(expected):
+        raise ValueError(
+            "X has the whitened columns in another order. Pass them in the order of "
+            "get_feature_names_out()."
+        )

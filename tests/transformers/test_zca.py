@@ -1,8 +1,10 @@
+import pickle
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
@@ -14,6 +16,7 @@ from sklearn.covariance import ledoit_wolf_shrinkage, shrunk_covariance
 from sklearn.decomposition import PCA
 
 from sktime_ext import ZCAWhitener
+from sktime_ext._numerics.whitening.gram import centred_gram, is_worthwhile
 from sktime_ext.transformers.zca import METHODS
 
 each_method = pytest.mark.parametrize("method", METHODS)
@@ -60,7 +63,9 @@ def test_pca_equals_scikit_learn(shape, n_components):
     X = correlated(*shape)
     for method, seen in [("pca", X), ("pca-cor", X / X.std(axis=0, ddof=1))]:
         expected = PCA(n_components, whiten=True, svd_solver="full").fit_transform(seen)
-        assert_allclose(ZCAWhitener(method, n_components).fit_transform(X), expected, atol=1e-9)
+        assert_allclose(
+            ZCAWhitener(method, n_components, None).fit_transform(X), expected, atol=1e-9
+        )
 
 
 def test_zca_is_closest_to_the_input():
@@ -99,7 +104,7 @@ def test_units_that_differ_by_1e12(method, dtype, atol, n, d, repeat):
     units = np.random.default_rng(1).permutation(np.logspace(-6, 6, d))
     X = (correlated(n, d) * units).astype(dtype)
     X = np.c_[X, X[:, units.argmax()]] if repeat else X
-    whitener = ZCAWhitener(method).fit(X)
+    whitener = ZCAWhitener(method, shrinkage=None).fit(X)
     Z = whitener.transform(X)
     assert_white(Z, min(d, n - 1), atol)
     errors = (whitener.inverse_transform(Z) - X) / X.std(axis=0)
@@ -136,7 +141,7 @@ def deficient(name):
 @pytest.mark.parametrize("name", ["few rows", "wide", "constant", "repeated", "zero sum"])
 def test_null_directions_give_zero(method, dtype, atol, name):
     X, rank = deficient(name)
-    whitener = ZCAWhitener(method).fit(X.astype(dtype))
+    whitener = ZCAWhitener(method, shrinkage=None).fit(X.astype(dtype))
     Z = whitener.transform(X.astype(dtype))
     assert whitener.n_components_ == rank
     assert_white(Z, rank, atol)
@@ -150,7 +155,7 @@ def test_null_directions_give_zero(method, dtype, atol, name):
 
 
 @each_method
-@pytest.mark.parametrize("shrinkage", [None, "auto"])
+@pytest.mark.parametrize("shrinkage", [None, "auto", "few-rows"])
 @pytest.mark.parametrize("d", [3, 300])
 def test_constant_data_gives_zero(method, shrinkage, d):
     whitener = ZCAWhitener(method, shrinkage=shrinkage).fit(np.full((7, d), 0.1))
@@ -158,9 +163,10 @@ def test_constant_data_gives_zero(method, shrinkage, d):
 
 
 @each_method
-def test_wide_data_takes_memory_like_its_own(method):
+@pytest.mark.parametrize("shrinkage", [None, "few-rows"])
+def test_wide_data_takes_memory_like_its_own(method, shrinkage):
     X = np.random.default_rng(0).normal(size=(100, 50_000))
-    whitener = ZCAWhitener(method)
+    whitener = ZCAWhitener(method, shrinkage=shrinkage)
     assert peak_bytes(lambda: whitener.fit(X).transform(X)) < 5 * X.nbytes
 
 
@@ -183,8 +189,8 @@ def test_shrinkage_equals_scikit_learn(method, shape, shrinkage):
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(
     st.sampled_from(METHODS),
-    st.sampled_from([None, "auto"]),
-    st.sampled_from([(60, 5), (20, 30), (40, 260), (300, 260)]),
+    st.sampled_from([None, "auto", "few-rows"]),
+    st.sampled_from([(60, 5), (20, 30), (40, 260), (120, 260), (300, 260)]),
     st.lists(st.floats(0, 1), max_size=4),
 )
 def test_weighted_chunks_equal_one_fit_on_repeats(method, shrinkage, shape, cuts):
@@ -312,3 +318,177 @@ def test_bad_data():
         ZCAWhitener().fit(correlated()).transform(np.ones((2, 6, 5)))
     with pytest.raises(ValueError, match="set_output"):
         ZCAWhitener().set_output(transform="pandas").fit_transform(correlated().reshape(5, 2, -1))
+
+
+def population(name, d, rng):
+    """Return a matrix that mixes independent columns."""
+    rotation = np.linalg.qr(rng.normal(size=(d, d)))[0]
+    return {
+        "independent": np.eye(d),
+        "power law": rotation / np.arange(1, d + 1)[:, None],
+        "one factor": np.eye(d) + 3 / d**0.5,
+    }[name]
+
+
+@pytest.mark.parametrize("name", ["independent", "power law", "one factor"])
+@pytest.mark.parametrize("rows_per_column", [0.02, 0.1, 0.5, 1, 1.01, 2, 3.9])
+@pytest.mark.parametrize("seed", range(3))
+def test_new_rows_have_a_variance_near_one(name, rows_per_column, seed):
+    rng, d = np.random.default_rng(seed), (100, 100, 260)[seed]
+    mixing = population(name, d, rng) * np.logspace(-3 * seed, 0, d)
+    X, new = (rng.normal(size=(n, d)) @ mixing for n in (round(rows_per_column * d), 500))
+    variance = np.mean(ZCAWhitener(METHODS[seed]).fit(X).transform(new) ** 2)
+    assert 0.5 * (rows_per_column >= 0.5) < variance < 2
+
+
+@each_method
+def test_few_rows_shrinks_the_correlations(method):
+    X = correlated(30, 20) * np.logspace(-4, 4, 20)
+    whitener = ZCAWhitener(method).fit(X)
+    share, matrix = whitener.shrinkage_, whitener.whitening_ * X.std(axis=0, ddof=1)
+    shrunk = (1 - share) * np.corrcoef(X.T) + share * np.eye(20)
+    assert 0 < share < 1
+    assert_allclose(matrix @ shrunk @ matrix.T, np.eye(20), atol=1e-7)
+
+
+@each_method
+@pytest.mark.parametrize(("shape", "n_components"), [((80, 20), None), ((30, 300), 7)])
+def test_enough_rows_are_not_shrunk(method, shape, n_components):
+    X = correlated(*shape)
+    unshrunk = ZCAWhitener(method, n_components, None).fit_transform(X)
+    assert_array_equal(ZCAWhitener(method, n_components).fit_transform(X), unshrunk)
+
+
+@pytest.mark.parametrize("repeats", [2, 5])
+def test_repeated_rows_do_not_pass_for_more_data(repeats):
+    X = correlated(600, 100)
+    whitener = ZCAWhitener().fit(X[:60].repeat(repeats, axis=0))
+    assert 0.5 < whitener.transform(X[60:]).var() < 2
+
+
+@each_method
+@pytest.mark.parametrize(("dtype", "offset"), [("f2", 1013), ("f2", 1900), ("f4", 2**23)])
+def test_a_coarse_column_that_varies_is_kept(method, dtype, offset):
+    X = correlated(1000, 5)
+    X[:, 2] = offset + 1.5 * X[:, 2]
+    assert_white(ZCAWhitener(method).fit_transform(X.astype(dtype)), atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("sentinel", [-9999, 999_999, 99_999_999, 2**31 - 1, 9.97e36])
+def test_one_wild_row_costs_no_rank(dtype, sentinel):
+    X = correlated(1000, 5).astype(dtype)
+    X[0] = sentinel
+    whitener = ZCAWhitener().fit(X)
+    assert whitener.n_components_ == 5
+    variances = np.linalg.eigvalsh(np.cov(whitener.transform(X[1:]).T))
+    assert_allclose(variances[1:], 1, atol=0.01)
+
+
+def share_of_a_row(arrays, X):
+    """Return the largest |correlation| of any row or column of `arrays` with a centred row."""
+    rows = (X - X.mean(axis=0)) / np.linalg.norm(X - X.mean(axis=0), axis=1, keepdims=True)
+    best = 0
+    for array in (side for each in arrays if np.ndim(each) == 2 for side in (each, each.T)):
+        for vectors in (
+            array[:, : X.shape[1]],
+            array[:, : X.shape[1]] - X.mean(axis=0)[: array.shape[1]],
+        ):
+            if vectors.shape[1] == X.shape[1]:
+                lengths = np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-6
+                best = max(best, np.abs(vectors / lengths @ rows.T).max())
+    return best
+
+
+def saved_arrays(whitener):
+    state = whitener.__getstate__()
+    return [*state.values(), *state["_moments_"].values(), *state["_factors_"].values()]
+
+
+@pytest.mark.parametrize("shrinkage", [None, "auto", "few-rows"])
+@pytest.mark.parametrize("method", ["zca", "pca-cor"])
+def test_a_saved_model_holds_no_training_row(method, shrinkage):
+    X = correlated(40, 300)
+    whitener = ZCAWhitener(method, shrinkage=shrinkage).fit(X[:25]).partial_fit(X[25:])
+    assert X[7, :4].tobytes() not in pickle.dumps(whitener)
+    assert share_of_a_row([X], X) > 0.99
+    assert share_of_a_row(saved_arrays(whitener), X) < 0.99
+
+
+@pytest.mark.parametrize("method", ["zca", "zca-cor"])
+@pytest.mark.parametrize("shrinkage", [None, "auto"])
+def test_loading_format_1_drops_its_rows_and_can_go_on(method, shrinkage):
+    X, weights = correlated(60, 300), np.arange(1.0, 41)
+    state = ZCAWhitener(method, shrinkage=shrinkage).fit(X[:40], None, weights).__getstate__()
+    del state["_is_rotated_"]
+    moments = {key: value for key, value in state["_moments_"].items() if key != "root"}
+    state |= {"_format_version": 1, "_moments_": moments | {"rows": X[:40], "weights": weights}}
+    loaded = ZCAWhitener.__new__(ZCAWhitener)
+    loaded.__setstate__(state)
+    assert share_of_a_row(saved_arrays(loaded), X[:40]) < 0.99
+    whole = ZCAWhitener(method, shrinkage=shrinkage).fit(X, None, np.r_[weights, np.ones(20)])
+    assert_allclose(loaded.partial_fit(X[40:]).transform(X), whole.transform(X), atol=1e-8)
+
+
+@pytest.mark.parametrize(("method", "other"), [("zca", "pca"), ("pca", "cholesky")])
+@tall_and_wide
+def test_no_parameter_acts_after_fit(method, other, shape):
+    X = correlated(*shape)
+    whitener = ZCAWhitener(method).fit(X)
+
+    def outputs():
+        Z = whitener.transform(X)
+        return Z, whitener.inverse_transform(Z), whitener.get_feature_names_out()
+
+    expected = outputs()
+    changes = {"method": other, "n_components": 2, "shrinkage": "auto", "n_threads": 1}
+    assert changes.keys() == whitener.get_params().keys()
+    for name, value in changes.items():
+        whitener.set_params(**{name: value})
+        for actual, before in zip(outputs(), expected, strict=True):
+            assert_array_equal(actual, before)
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.sampled_from([pd.DataFrame, pl.DataFrame, pa.table]), st.permutations(range(4)))
+def test_container_and_column_order_do_not_matter(table, order):
+    X = correlated(12, 4)
+    named = table({f"c{k}": X[:, k] for k in order})
+    expected = ZCAWhitener().fit_transform(X)[:, order]
+    assert_allclose(ZCAWhitener().fit_transform(named), expected, atol=1e-9)
+
+
+def test_names_are_kept_on_the_way_back():
+    table = pd.DataFrame(correlated(50, 2), columns=["temp", "rpm"])
+    whitener = ZCAWhitener().fit([table, table])
+    assert whitener.get_feature_names_out().tolist() == ["temp", "rpm"]
+    white = pd.DataFrame(whitener.transform([table])[0].T, columns=table.columns)
+    assert_allclose(whitener.inverse_transform([white[["rpm", "temp"]]])[0].T, table)
+    with pytest.raises(ValueError, match="another order"):
+        ZCAWhitener().fit(table).inverse_transform(white[["rpm", "temp"]])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_value_in_a_series_names_its_case(bad):
+    cases = [correlated(n, 3).T for n in (40, 50, 60)]
+    whitener = ZCAWhitener().fit(cases)
+    cases[1][2, 7] = bad
+    for method in (whitener.transform, whitener.fit):
+        with pytest.raises(ValueError, match="Case 1 contains"):
+            method(cases)
+
+
+@pytest.mark.parametrize("d", [64, 75, 90, 96, 127])
+def test_the_float32_kernel_equals_a_float64_product(d):
+    X = correlated(9000, d).astype("f4")
+    z = np.c_[X - X[0], np.ones(len(X))]
+    products = centred_gram(X, X[0].copy(), 1)
+    assert_allclose(products, z.T @ z, atol=1e-6 * len(X) * z.var(), rtol=1e-5)
+    assert_array_equal(products, centred_gram(X, X[0].copy(), 3))
+
+
+def test_a_large_float32_table_with_an_offset():
+    X = np.random.default_rng(0).standard_normal((36_000, 256), "f4") + np.float32(1e4)
+    assert is_worthwhile(X)
+    Z = ZCAWhitener().fit_transform(X)
+    assert_allclose(np.cov(Z.T), np.eye(256), atol=1e-4)

@@ -9,10 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from .moments import Moments, check_dense_size, products_of
+from .moments import WIDE, Moments, check_dense_size, products_of, reciprocal
+from .shrinkage import ENOUGH_ROWS, few_rows, ledoit_wolf
 
 # Correlation eigenvalues below this share of the largest are rounding error of the arithmetic.
-_NULL_SHARE = {"single": 1e-9, "double": 1e-13}
+_NULL_SHARE = 1e-13
+# The share of its variance that a float32 column may owe to the sums that computed it.
+_SINGLE_ERROR = 2e-11
+_MOST_MULTIPLIED_OUT = 4096  # columns; past this, few-rows shrinkage keeps a root as a root
 _EIGH_SHARE = 1e-8  # eigh finds eigenvalues down to this share of the largest to eight digits
 
 
@@ -78,9 +82,34 @@ class Whitening(NamedTuple):
 def solve(
     moments: Moments, method: str, n_components: float | None, shrinkage: float | str
 ) -> tuple[Whitening, float]:
-    """Return the whitening map and the shrinkage that it uses."""
-    d, is_pca = len(moments.mean), method.startswith("pca")
-    spectrum, scale, share = _shrunk_spectrum(moments, method.endswith("-cor"), shrinkage)
+    """Return the whitening map and the shrinkage that it uses. A root must be diagonalised."""
+    standardise, n = method.endswith("-cor"), moments.weight
+    if shrinkage != "few-rows":
+        spectrum, scale, share = _shrunk_spectrum(moments, standardise, shrinkage)
+        return _whitening(spectrum, scale, method, n_components), share
+    n_varying = np.count_nonzero(moments.variances)
+    has_enough = n >= ENOUGH_ROWS * n_varying or n_varying == 1
+    if has_enough or n_components is not None:
+        unshrunk, share = solve(moments, method, n_components, 0.0)
+        # A few leading directions need only a few rows.
+        if has_enough or n >= ENOUGH_ROWS * len(unshrunk.variances):
+            return unshrunk, share
+    d = len(moments.mean)
+    if d > WIDE and (d > 2 * n or (moments.root is not None and d > _MOST_MULTIPLIED_OUT)):
+        # In mixed units the shrunk covariance has low-rank factors only after standardising, and
+        # only ZCA can whiten the directions that the rows do not span without listing them.
+        spectrum, scale, share = _shrunk_spectrum(moments, True, shrinkage)
+        if "zca" not in method or _count_kept(spectrum, n_components) < d:
+            spectrum = spectrum._replace(rest=0.0)
+    else:
+        spectrum, scale, share = _few_rows_spectrum(moments, standardise)
+    return _whitening(spectrum, scale, method, n_components), share
+
+
+def _whitening(
+    spectrum: Spectrum, scale: np.ndarray, method: str, n_components: float | None
+) -> Whitening:
+    d, is_pca = len(scale), method.startswith("pca")
     n_kept = _count_kept(spectrum, n_components)
     if spectrum.rest and n_kept > len(spectrum.variances) and (n_kept < d or "zca" not in method):
         spectrum = _completed(spectrum, np.isfinite(scale))
@@ -95,18 +124,7 @@ def solve(
     elif method == "cholesky":
         slots, rotation = _to_triangle(axes / np.sqrt(variances) if duals is None else duals)
     n_outputs = n_kept if is_pca else d
-    return Whitening(axes, variances, duals, rest, scale, n_outputs, slots, rotation), share
-
-
-def ledoit_wolf(n: float, d: int, trace: float, norm2: float, fourth: float) -> float:
-    """Return the shrinkage of Ledoit and Wolf (2004).
-
-    `trace` and `norm2` (squared Frobenius) are of the covariance with divisor n, and `fourth` is
-    the mean of |x - mean|^4.
-    """
-    distance = norm2 - trace**2 / d
-    noise = (fourth - norm2) / n
-    return float(np.clip(noise / distance, 0, 1)) if distance > 1e-14 * norm2 else 0.0
+    return Whitening(axes, variances, duals, rest, scale, n_outputs, slots, rotation)
 
 
 def _shrunk_spectrum(
@@ -114,48 +132,70 @@ def _shrunk_spectrum(
 ) -> tuple[Spectrum, np.ndarray, float]:
     """Return the spectrum of the scaled columns, their scales, and the shrinkage."""
     n, d = moments.weight, len(moments.mean)
-    wide = moments.rows is not None
-    if moments.rows is not None and moments.weights is not None:
-        root = moments.rows - moments.mean
-        root *= np.sqrt(moments.weights / (n - 1))[:, None]
-        variance = np.einsum("ij,ij->j", root, root)
+    variance, noise, scale, factor = _scaled_columns(moments, standardise)
+    if moments.root is None:
+        covariance = _covariance(moments, factor)
+        spectrum = _dense_spectrum(covariance, np.sqrt(variance), noise)
     else:
-        products = products_of(moments)
-        variance = np.maximum(products.diagonal()[:d], 0) / (n - 1)
-    if not np.isfinite(variance).all():
-        raise ValueError("X has values too large to square in float64.")
-    # Several times the variance that rounding to the input's type adds to each column.
-    noise = (2 * moments.eps * moments.mean) ** 2 + (2 * moments.eps) ** 2 * variance
-    live = variance > noise
-    scale = np.where(live, np.sqrt(variance), np.inf) if standardise else np.ones(d)
-    factor = live / scale
-    variance, noise = variance * factor**2, noise * factor**2
-    if wide:
-        root *= factor
-    else:
-        covariance = products[:d, :d] * (factor / (n - 1)) * factor[:, None]
+        spectrum = _wide_spectrum(moments, factor, np.sqrt(variance), noise)
 
-    n_targets = max(1, live.sum()) if standardise else d
-    if shrinkage == "auto":
-        if moments.weights is not None:
-            gram, some = root @ root.T, moments.weights > 0
-            fourth = (gram.diagonal()[some] ** 2 / moments.weights[some]).sum() * (n - 1) ** 2
+    n_targets = max(1, int(np.count_nonzero(variance))) if standardise else d
+    inflation = 1.0
+    if shrinkage == "few-rows":
+        shrinkage, inflation = few_rows(spectrum.variances, n, n_targets)
+    elif shrinkage == "auto":
+        pooling = factor**2 if standardise else np.ones(1)
+        if moments.root is None:
+            fourth = pooling @ products_of(moments)[d:-1, d:-1] @ pooling
         else:
-            gram, pooling = covariance, factor**2 if standardise else np.ones(1)
-            fourth = pooling @ products[d:-1, d:-1] @ pooling
+            fourth = np.square(moments.root[:, d:-1] @ pooling).sum()
         bias = (n - 1) / n
-        norm2 = np.vdot(gram, gram) * bias**2
+        norm2 = np.square(spectrum.variances * bias).sum()
         shrinkage = ledoit_wolf(n, n_targets, variance.sum() * bias, norm2, fourth / n)
     share = float(shrinkage)
-    rest = share * variance.sum() / n_targets
-
-    null_share = _NULL_SHARE["single" if moments.eps > 1e-10 else "double"]
-    decompose = _wide_spectrum if wide else _dense_spectrum
-    spectrum = decompose(root if wide else covariance, np.sqrt(variance), noise, null_share)
+    rest = inflation * share * variance.sum() / n_targets
     if rest:
-        variances = (1 - share) * spectrum.variances + rest
+        variances = inflation * (1 - share) * spectrum.variances + rest
         spectrum = Spectrum(spectrum.axes, variances, rest=rest * (len(variances) < n_targets))
     return spectrum, scale, share
+
+
+def _few_rows_spectrum(moments: Moments, standardise: bool) -> tuple[Spectrum, np.ndarray, float]:
+    """Do as `_shrunk_spectrum`, but shrink toward the covariance's own diagonal."""
+    variance, _, scale, factor = _scaled_columns(moments, standardise)
+    covariance, inverse = _covariance(moments, factor), reciprocal(np.sqrt(variance))
+    values = np.linalg.eigvalsh(covariance * inverse * inverse[:, None])
+    null = max(_NULL_SHARE * values[-1], moments.eps**2)
+    n_varying = int(np.count_nonzero(variance))
+    share, inflation = few_rows(values[values > null], moments.weight, n_varying)
+    covariance *= (1 - share) * inflation
+    np.fill_diagonal(covariance, variance * inflation)
+    spread = np.sqrt(variance * inflation)
+    return _dense_spectrum(covariance, spread, np.zeros(len(spread))), scale, share
+
+
+def _scaled_columns(moments: Moments, standardise: bool) -> tuple[np.ndarray, ...]:
+    """Return each column's variance and rounding noise after scaling, its scale, and 1 / that.
+
+    The last is 0 for a constant column.
+    """
+    variance, eps, mean = moments.variances, moments.eps, np.abs(moments.mean)
+    # Rounding to steps of this size adds a variance of step^2 / 12. Allow four times as much.
+    step = np.ldexp(eps, np.frexp(mean + 2 * np.sqrt(variance))[1] - 1)
+    noise = step**2 / 3 + (2 * eps) ** 2 * (variance + np.minimum(mean, 4 * np.sqrt(variance)) ** 2)
+    noise += _SINGLE_ERROR * variance * (eps > 1e-10)
+    noise = np.minimum(noise, variance / 4)  # a column that varies is never taken for noise
+    live = variance > 0
+    scale = np.where(live, np.sqrt(variance), np.inf) if standardise else np.ones(len(mean))
+    factor = live / scale
+    return variance * factor**2, noise * factor**2, scale, factor
+
+
+def _covariance(moments: Moments, factor: np.ndarray) -> np.ndarray:
+    d = len(factor)
+    covariance = products_of(moments)[:d, :d] * (factor / (moments.weight - 1))
+    covariance *= factor[:, None]
+    return covariance
 
 
 def _completed(spectrum: Spectrum, live: np.ndarray) -> Spectrum:
@@ -170,40 +210,37 @@ def _completed(spectrum: Spectrum, live: np.ndarray) -> Spectrum:
     return Spectrum(np.hstack([spectrum.axes, others]), variances)
 
 
-def _dense_spectrum(
-    covariance: np.ndarray, spread: np.ndarray, noise: np.ndarray, null_share: float
-) -> Spectrum:
+def _dense_spectrum(covariance: np.ndarray, spread: np.ndarray, noise: np.ndarray) -> Spectrum:
     if spread.all():
         variances, axes = _eigh(covariance)
         if variances[-1] > max(_EIGH_SHARE * variances[0], noise.max()):
             return Spectrum(axes, variances)
-    inverse = _reciprocal(spread)
+    inverse = reciprocal(spread)
     values, vectors = _eigh(covariance * inverse * inverse[:, None])
     root = vectors * np.sqrt(np.abs(values))
-    return _from_correlation(root, values, spread, noise, null_share)
+    return _from_correlation(root, values, spread, noise)
 
 
 def _wide_spectrum(
-    root: np.ndarray, spread: np.ndarray, noise: np.ndarray, null_share: float
+    moments: Moments, factor: np.ndarray, spread: np.ndarray, noise: np.ndarray
 ) -> Spectrum:
-    """Return the spectrum of root' root from the rows' n x n products; `root` is overwritten."""
-    root *= _reciprocal(spread)
-    values, vectors = _eigh(root @ root.T)
-    for start in range(0, root.shape[1], 4096):
-        root[:, start : start + 4096] = vectors.T @ root[:, start : start + 4096]
-    return _from_correlation(root.T, values, spread, noise, null_share)
+    """Return the spectrum from a root whose standardised rows are orthogonal."""
+    assert moments.root is not None
+    weights = factor * reciprocal(spread) / np.sqrt(moments.weight - 1)
+    root = moments.root[:, : len(factor)] * weights
+    return _from_correlation(root.T, np.einsum("ij,ij->i", root, root), spread, noise)
 
 
 def _from_correlation(
-    root: np.ndarray, values: np.ndarray, spread: np.ndarray, noise: np.ndarray, null_share: float
+    root: np.ndarray, values: np.ndarray, spread: np.ndarray, noise: np.ndarray
 ) -> Spectrum:
     """Return the covariance's spectrum, with its rank judged on the correlation root root'.
 
     The columns of `root` are orthogonal with squared lengths `values`. It is overwritten.
     """
-    inverse = _reciprocal(spread)
+    inverse = reciprocal(spread)
     noise_along = np.einsum("ij,ij,i->j", root, root, noise * inverse**2)
-    kept = (values > null_share * values[0]) & (values**2 > noise_along)
+    kept = (values > _NULL_SHARE * values[0]) & (values**2 > noise_along)
     rank = int(kept.sum())
     root, values = root[:, :rank] if kept[:rank].all() else root[:, kept], values[kept]
     root *= spread[:, None]
@@ -270,9 +307,5 @@ def _sign(axis: np.ndarray) -> float:
 
 
 def _eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = np.linalg.eigh(matrix.T)  # LAPACK's own order, which spares a slow copy
     return values[::-1].copy(), np.ascontiguousarray(vectors[:, ::-1])
-
-
-def _reciprocal(values: np.ndarray) -> np.ndarray:
-    return 1 / np.where(values > 0, values, np.inf)

@@ -8,6 +8,7 @@ import numpy as np
 from ..threads import count_threads, map_blocks
 
 _BLOCK_VALUES = 2**16
+_SMALL_VALUES = 2**18  # a centred copy of this many values is cheaper than setting up blocks
 _NARROW = 16  # below this width BLAS uses one thread, and numpy's loop along a row is too short
 
 
@@ -26,10 +27,10 @@ def map_parts(
 def centred_blocks(
     X: np.ndarray, centre: np.ndarray, n_spare: int = 0
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield rows and one reused buffer: ``X[rows] - centre``, then `n_spare` unset columns.
+    """Yield rows and one reused buffer: ``X[rows] - centre``, `n_spare` unset columns, and ones.
 
-    Where that is X as it stands, the blocks are views of X, so they are never to be written
-    unless there are spare columns.
+    The ones let a matrix product also sum the rows, or add a bias. Where there is nothing to
+    subtract, the blocks are instead views of X, with no further columns, and never to be written.
     """
     n, d = X.shape
     step = _block_rows(d)
@@ -37,12 +38,13 @@ def centred_blocks(
         step *= 12  # with no buffer to keep in the cache, longer products are quicker
         yield from ((slice(k, k + step), X[k : k + step]) for k in range(0, n, step))
         return
-    by_column = d < _NARROW or abs(X.strides[0]) < abs(X.strides[1])
-    buffer = np.empty((min(n, step), d + n_spare), centre.dtype, "F" if by_column else "C")
+    order: Any = "F" if d < _NARROW or abs(X.strides[0]) < abs(X.strides[1]) else "C"
+    buffer = np.empty((min(n, step), d + n_spare + 1), centre.dtype, order)
+    buffer[:, -1] = 1
     for start in range(0, n, step):
         block = buffer[: n - start]
         rows = slice(start, start + len(block))
-        np.subtract(X[rows], centre, out=block[:, :d], order="F" if by_column else "C")
+        np.subtract(X[rows], centre, out=block[:, :d], order=order)
         yield rows, block
 
 
@@ -52,26 +54,51 @@ def affine(
     centre: np.ndarray,
     dtype: np.dtype,
     n_threads: int | None,
+    *,
+    by_column: bool = False,
 ) -> np.ndarray:
-    """Return ``(X - centre) @ matrix`` in `dtype`, with no centred copy of X."""
+    """Return ``(X - centre) @ matrix`` in `dtype`, with no centred copy of a large X.
+
+    `by_column` lays the result out in Fortran order.
+    """
     matrix = matrix.astype(dtype, copy=False)
-    if X.size <= _BLOCK_VALUES:
+    if X.size <= _SMALL_VALUES:
         with np.errstate(invalid="ignore", over="ignore"):
-            return (X - centre).astype(dtype, copy=False) @ matrix
+            centred = (X - centre).astype(dtype, copy=False)
+            return (matrix.T @ centred.T).T if by_column else centred @ matrix
     # A small centre costs no digits if it is taken off afterwards, and that is quicker.
     small = np.einsum("i,ij,ij->j", centre**2, matrix, matrix).max() < 100
     rounded = np.zeros(len(centre), dtype) if small else centre.astype(dtype)
     bias = (rounded - centre).astype(dtype) @ matrix
-    out = np.empty((len(X), matrix.shape[1]), dtype)
+    with_bias = np.vstack([matrix, bias])
+    out = np.empty((len(X), matrix.shape[1]), dtype, "F" if by_column else "C")
 
     def fill(part: slice) -> None:
         with np.errstate(invalid="ignore", over="ignore"):
             for rows, block in centred_blocks(X[part], rounded):
-                result = np.matmul(block, matrix, out=out[part][rows])
-                if np.abs(bias).max() > 8 * np.finfo(dtype).eps:
+                result = np.matmul(block, with_bias[: block.shape[1]], out=out[part][rows])
+                if block.shape[1] == len(matrix) and np.abs(bias).max() > 8 * np.finfo(dtype).eps:
                     result += bias
 
     map_parts(fill, X.shape, n_threads)
+    return out
+
+
+def product_plus(X: np.ndarray, matrix: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """Return ``X @ matrix + offset``, laid out by row or by column as X is."""
+    result = (matrix.T @ X.T).T if X.flags.f_contiguous else X @ matrix
+    result += offset
+    return result
+
+
+def by_blocks(
+    function: Callable[[np.ndarray], np.ndarray], X: np.ndarray, width: int, dtype: np.dtype
+) -> np.ndarray:
+    """Apply a float64 function that gives `width` columns to a few wide rows at a time."""
+    out = np.empty((len(X), width), dtype)
+    step = max(32, 2**21 // max(width, X.shape[1]))
+    for start in range(0, len(X), step):
+        out[start : start + step] = function(X[start : start + step])
     return out
 
 

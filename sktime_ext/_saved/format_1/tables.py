@@ -6,6 +6,29 @@ from typing import Any
 import numpy as np
 
 
+def _whitener(state: dict[str, Any]) -> None:
+    if "_factors_" in state:
+        state["_is_rotated_"] = state["method"].startswith("pca")
+    if "_moments_" not in state:
+        return
+    moments = state["_moments_"] = dict(state["_moments_"])
+    rows, weights = moments.pop("rows"), moments.pop("weights")
+    moments["root"] = (
+        None if rows is None else _root(rows - moments["mean"], weights, moments["n_squares"])
+    )
+
+
+def _root(centred: np.ndarray, weights: np.ndarray, n_squares: int) -> np.ndarray:
+    """Return a root of the rows' products that lies along their principal axes."""
+    squares = centred**2
+    squares = squares.sum(axis=1, keepdims=True) if n_squares == 1 else squares[:, :n_squares]
+    root = np.hstack([centred, squares, np.ones((len(centred), 1))]) * np.sqrt(weights)[:, None]
+    columns = root[:, : centred.shape[1]]
+    sizes = np.linalg.norm(columns, axis=0)
+    standardised = columns / np.where(sizes > 0, sizes, np.inf)
+    return np.linalg.eigh(standardised @ standardised.T)[1].T[::-1] @ root
+
+
 def _time_encoder(state: dict[str, Any]) -> None:
     state["holidays"] = None
     if "_clocks_" not in state:
@@ -37,4 +60,7 @@ def _time_encoder(state: dict[str, Any]) -> None:
         state["_columns_"].append(kept | {"zone": zone, "gap": 0.0, "encoding": encoding})
 
 
-STEPS: dict[str, Callable[[dict[str, Any]], None]] = {"BochnerTimeEncoder": _time_encoder}
+STEPS: dict[str, Callable[[dict[str, Any]], None]] = {
+    "BochnerTimeEncoder": _time_encoder,
+    "ZCAWhitener": _whitener,
+}
