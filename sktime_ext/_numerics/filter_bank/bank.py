@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .cleaning import Units, fill_gaps, fit_units, rescale
+from .cleaning import Sizes, Units, fit_sizes, fit_units, rescale, resize
 from .filters import (
     FEATURES_PER_GROUP,
     draw_filters,
@@ -17,6 +17,7 @@ from .filters import (
     filter_names,
     with_thresholds,
 )
+from .gaps import fill_gaps, fit_shared_curves
 from .legendre import cell_weights
 from .pooling import Filters
 from .ranks import Ranks, fit_ranks, rank_features
@@ -27,8 +28,8 @@ TABLES = ("filters", "ranks", "linear")
 
 _SUMMARIES = (*READINGS, "low_outlier", "high_outlier")
 _LEGS_ORDER = 32
-# The cases whose responses place the thresholds.
-_THRESHOLD_CASES = 64
+# The cases that give the shared curves and the thresholds.
+_FEW_CASES = 64
 
 
 def fit_bank(
@@ -37,7 +38,17 @@ def fit_bank(
     """Return a bank of `n_features` columns, from cases in random order. Overwrites `values`."""
     n_channels, length = len(values), int(np.median(np.diff(bounds)))
     units = fit_units(values, bounds)
-    summaries = _clean_and_summarize(values, bounds, units, RECENT_SHARE)
+    outliers = rescale(values, bounds, units)
+    readings = summarize_readings(values, bounds, RECENT_SHARE)
+    bank: Bank = {
+        "units": units._asdict(),
+        "sizes": fit_sizes(*_moments(readings))._asdict(),
+        "recent_share": RECENT_SHARE,
+    }
+    summaries = _resize_and_summarize(bank, values, bounds, readings, outliers)
+    few = bounds[: _FEW_CASES + 1]
+    curves = fit_shared_curves(values, few, length)
+    fill_gaps(values, few, curves)
     order = min(_LEGS_ORDER, length)
 
     # The filters get at least half of the columns, however many channels there are.
@@ -45,20 +56,22 @@ def fit_bank(
     n_linear = min(summaries.shape[1] + order * n_channels, n_features // 4)
     n_pooled = n_features - n_ranks - n_linear
     filters = draw_filters(-(-n_pooled // FEATURES_PER_GROUP), n_channels, length, rng)
-    filters = with_thresholds(filters, values, bounds[: _THRESHOLD_CASES + 1], rng)
-    return {
+    filters = with_thresholds(filters, values, few, rng)
+    return bank | {
         "n_columns": {"filters": n_pooled, "ranks": n_ranks, "linear": n_linear},
-        "units": units._asdict(),
+        "shared_curves": curves,
         "filters": filters._asdict(),
         "ranks": fit_ranks(summaries)._asdict(),
-        "recent_share": RECENT_SHARE,
         "legs_weights": cell_weights(min(2 * order, length), order).T.copy(),
     }
 
 
 def apply_bank(bank: Bank, values: np.ndarray, bounds: np.ndarray) -> dict[str, np.ndarray]:
     """Return the float32 `TABLES` of these cases. Overwrites `values`."""
-    summaries = _clean_and_summarize(values, bounds, Units(**bank["units"]), bank["recent_share"])
+    outliers = rescale(values, bounds, Units(**bank["units"]))
+    readings = summarize_readings(values, bounds, bank["recent_share"])
+    summaries = _resize_and_summarize(bank, values, bounds, readings, outliers)
+    fill_gaps(values, bounds, bank["shared_curves"])
     ranks = Ranks(**bank["ranks"])
     summaries = np.where(np.isnan(summaries), ranks.medians, summaries)
     coefficients = legs_coefficients(values, bounds, bank["legs_weights"])
@@ -72,7 +85,8 @@ def apply_bank(bank: Bank, values: np.ndarray, bounds: np.ndarray) -> dict[str, 
 
 def column_names(bank: Bank, channels: list[str]) -> list[str]:
     """Name the columns of the `TABLES`, laid side by side."""
-    summaries = ["log_length", *(f"{c}_{summary}" for summary in _SUMMARIES for c in channels)]
+    summaries = ["log_length", "log_gain"]
+    summaries += [f"{c}_{summary}" for summary in _SUMMARIES for c in channels]
     orders = range(bank["legs_weights"].shape[1])
     names = {
         "filters": filter_names(Filters(**bank["filters"]), channels),
@@ -82,12 +96,16 @@ def column_names(bank: Bank, channels: list[str]) -> list[str]:
     return [name for table in TABLES for name in names[table][: bank["n_columns"][table]]]
 
 
-def _clean_and_summarize(
-    values: np.ndarray, bounds: np.ndarray, units: Units, recent_share: float
+def _moments(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return readings[:, READINGS.index("mean")], readings[:, READINGS.index("deviation")]
+
+
+def _resize_and_summarize(
+    bank: Bank, values: np.ndarray, bounds: np.ndarray, readings: np.ndarray, outliers: np.ndarray
 ) -> np.ndarray:
-    """Clean `values` in place, and return each case's log length and its channels' summaries."""
-    outliers = np.arcsinh(rescale(values, bounds, units))
-    readings = summarize_readings(values, bounds, recent_share)
-    fill_gaps(values, bounds)
-    by_channel = np.hstack([readings, outliers]).reshape(len(readings), -1)
-    return np.column_stack([np.log(np.diff(bounds)), by_channel])
+    """Resize odd cases in place, and return the summaries of each case, then of its channels."""
+    log_gains = resize(values, bounds, *_moments(readings), Sizes(**bank["sizes"]))
+    if log_gains.any():
+        readings = summarize_readings(values, bounds, bank["recent_share"])
+    by_channel = np.hstack([readings, np.arcsinh(outliers)]).reshape(len(readings), -1)
+    return np.column_stack([np.log(np.diff(bounds)), log_gains, by_channel])
