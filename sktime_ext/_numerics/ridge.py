@@ -1,10 +1,15 @@
-"""Weighted ridge regression whose penalty is chosen by exact leave-one-out error."""
+"""Weighted ridge regression whose penalty is chosen by exact leave-one-out error.
+
+All matrix products go through SciPy's BLAS, which the eigendecomposition needs. NumPy's wheels
+carry a second BLAS, and the idle threads of one made the other ten times slower on two cores.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import blas, eigh
+from scipy.special import softmax
 
 from .kernels import kernel
 from .threads import map_blocks
@@ -13,7 +18,7 @@ from .threads import map_blocks
 # rounding error of float32.
 _PENALTIES = np.logspace(-3, 2.5, 12)
 # Standardized features are clipped here, so that no one feature of an odd case decides its result.
-_CLIP = 5.0
+_CLIP = 4.0
 # Features are of order 1, so a column that varies less holds only rounding error.
 _LEAST_DEVIATION = 1e-6
 # Rows are handled in blocks that stay in the cache, or that keep a matrix product efficient.
@@ -32,11 +37,11 @@ class Ridge(NamedTuple):
 
 
 class _Solution(NamedTuple):
-    """Ridge regression on one table, for any penalty."""
+    """Ridge regression on one table, for each of several penalties."""
 
-    # penalty -> the residuals (n_rows, n_targets), and 1 - leverage (n_rows,)
-    residuals: Callable[[float], tuple[np.ndarray, np.ndarray]]
-    # a penalty for each target -> (n_targets, n_features)
+    free_shares: np.ndarray  # (n_rows, n_penalties): 1 less the leverage
+    residuals: Callable[[int], np.ndarray]  # a penalty's index -> (n_rows, n_targets)
+    # (n_penalties, n_targets) weights -> that mean of the coefficients, (n_targets, n_features)
     coef: Callable[[np.ndarray], np.ndarray]
 
 
@@ -52,8 +57,8 @@ def fit_ridge(
     """Return the model, and what it predicts for each row when fitted without that row.
 
     `table` is float32 and is overwritten. `weights` have mean 1, and `targets` (n_rows, n_targets)
-    have a weighted mean of 0. The rows in the mask `scored` choose the penalty: one for all
-    targets if `shared_penalty`, and otherwise one for each. The leave-one-out predictions are
+    have a weighted mean of 0. The rows in the mask `scored` choose the penalty: for all
+    targets together if `shared_penalty`, and otherwise for each. The leave-one-out predictions are
     relative to the mean of the other rows, which would give the left-out target away.
     """
     mean, gain, offset = _standardize(table, weights, n_threads)
@@ -64,22 +69,30 @@ def fit_ridge(
         return Ridge(mean, gain, _CLIP, coef, np.zeros(len(coef))), np.zeros(targets.shape)
 
     solve = _solve_by_rows if n_rows <= table.shape[1] else _solve_by_columns
-    solution = solve(table, (targets * root).astype(np.float32), weights)
-    least_error = np.full(targets.shape[1], np.inf)
-    penalties, errors = np.empty(targets.shape[1]), np.zeros(targets.shape)
-    for penalty in _PENALTIES * n_varying:
-        residuals, free_share = solution.residuals(penalty)
-        left_out = residuals / np.maximum(free_share, 1e-12)[:, None]
-        error = scored @ np.square(left_out)
-        is_better = (error.sum() if shared_penalty else error) < least_error
-        least_error[is_better] = error.sum() if shared_penalty else error[is_better]
-        penalties[is_better] = penalty
-        errors[:, is_better] = left_out[:, is_better]
+    solution = solve(table, (targets * root).astype(np.float32), weights, _PENALTIES * n_varying)
 
-    coef = np.ascontiguousarray(solution.coef(penalties), np.float32)
+    def errors(index: int) -> np.ndarray:
+        return solution.residuals(index) / np.maximum(solution.free_shares[:, [index]], 1e-12)
+
+    losses = np.array([np.square(errors(i)[scored]).sum(axis=0) for i in range(len(_PENALTIES))])
+    if shared_penalty:
+        losses[:] = losses.sum(axis=1, keepdims=True)
+    mix = _weigh_penalties(losses, np.count_nonzero(scored))
+    mixed_errors = sum(errors(i) * shares for i, shares in enumerate(mix) if shares.any())
+
+    coef = np.ascontiguousarray(solution.coef(mix))
     mean_of_others = -targets * (weights / np.maximum(n_rows - weights, 1e-12))[:, None]
-    model = Ridge(mean, gain, _CLIP, coef, -(coef @ offset).astype(np.float64))
-    return model, targets - errors / root - mean_of_others
+    model = Ridge(mean, gain, _CLIP, coef, -(coef * offset).sum(axis=1, dtype=np.float64))
+    return model, targets - mixed_errors / root - mean_of_others
+
+
+def _weigh_penalties(losses: np.ndarray, n_rows: int) -> np.ndarray:
+    """Weigh each penalty by the Gaussian likelihood of its leave-one-out errors.
+
+    With few rows the best penalty is uncertain, and a mean of the good ones is steadier.
+    """
+    log_likelihoods = -n_rows / 2 * np.log(np.maximum(losses, 1e-30), dtype=np.float64)
+    return softmax(log_likelihoods, axis=0)
 
 
 def _standardize(
@@ -121,51 +134,61 @@ def _standardize(
     return mean, gain, offset
 
 
-def _solve_by_rows(table: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> _Solution:
+def _solve_by_rows(table: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> _Solution:
     """Solve from the Gram matrix of the rows."""
-    gram = table @ table.T
+    gram = blas.ssyrk(1.0, table.T, trans=1, lower=1)
     # The intercept's direction has eigenvalue 0 and no penalty. Raising that eigenvalue gives it
     # a small known share of the leverage; taking away a large one would lose digits.
     constant = np.sqrt(weights / len(table), dtype=np.float32)
     raised = np.trace(gram)
-    gram += np.outer(raised * constant, constant)
-    eigenvalues, vectors = _eigh(gram)
-    rotated, squares = vectors.T @ targets, np.square(vectors)
+    eigenvalues, vectors = _eigh(blas.ssyr(raised, constant, a=gram, lower=1, overwrite_a=1))
+    rotated = _multiply(vectors.T, targets)
+    kept = (penalties / (eigenvalues[:, None] + penalties)).astype(np.float32)
+    free_shares = _multiply(np.square(vectors), kept)
+    free_shares -= np.outer(constant**2, penalties / (raised + penalties))
 
-    def residuals(penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        left = (penalty / (eigenvalues + penalty)).astype(np.float32)
-        free_share = squares @ left - constant**2 * (penalty / (raised + penalty))
-        return vectors @ (rotated * left[:, None]), free_share
+    def residuals(index: int) -> np.ndarray:
+        return _multiply(vectors, rotated * kept[:, index, None])
 
-    def coef(penalties: np.ndarray) -> np.ndarray:
-        shrunk = (rotated / (eigenvalues[:, None] + penalties)).astype(np.float32)
-        return (vectors @ shrunk).T @ table
+    def coef(mix: np.ndarray) -> np.ndarray:
+        inverses = _multiply(kept, (mix / penalties[:, None]).astype(np.float32))
+        return _multiply(_multiply(vectors, rotated * inverses).T, table)
 
-    return _Solution(residuals, coef)
+    return _Solution(free_shares, residuals, coef)
 
 
-def _solve_by_columns(table: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> _Solution:
+def _solve_by_columns(table: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> _Solution:
     """Solve from the covariance of the columns, in time and memory linear in the rows."""
-    eigenvalues, vectors = _eigh(table.T @ table)
-    blocks = [table[start : start + _PRODUCT_ROWS] for start in range(0, len(table), _PRODUCT_ROWS)]
-    for block in blocks:
-        block[:] = block @ vectors
-    rotated = table.T @ targets
+    eigenvalues, vectors = _eigh(blas.ssyrk(1.0, table.T, lower=1))
+    inverses = (1 / (eigenvalues[:, None] + penalties)).astype(np.float32)
+    free_shares = np.empty((len(table), len(penalties)))
+    for start in range(0, len(table), _PRODUCT_ROWS):
+        rows = slice(start, start + _PRODUCT_ROWS)
+        table[rows] = _multiply(table[rows], vectors)
+        leverages = _multiply(np.square(table[rows]), inverses) + weights[rows, None] / len(table)
+        free_shares[rows] = 1 - leverages
+    rotated = _multiply(table.T, targets)
 
-    def shrink(penalties: np.ndarray | float) -> np.ndarray:
-        return (rotated / (eigenvalues[:, None] + penalties)).astype(np.float32)
+    def residuals(index: int) -> np.ndarray:
+        return targets - _multiply(table, rotated * inverses[:, index, None])
 
-    def residuals(penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        inverse = (1 / (eigenvalues + penalty)).astype(np.float32)
-        leverage = np.concatenate([np.square(block) @ inverse for block in blocks])
-        return targets - table @ shrink(penalty), 1 - leverage - weights / len(table)
+    def coef(mix: np.ndarray) -> np.ndarray:
+        return _multiply(vectors, rotated * _multiply(inverses, mix.astype(np.float32))).T
 
-    return _Solution(residuals, lambda penalties: (vectors @ shrink(penalties)).T)
+    return _Solution(free_shares, residuals, coef)
 
 
-def _eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # The transpose is in LAPACK's order, which saves a copy.
-    eigenvalues, vectors = eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+def _multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return ``a @ b`` in float32, without copying a matrix that is contiguous in either order."""
+    # BLAS reads Fortran order, in which the result is the product of the transposes, swapped.
+    (a_stored, a_flip), (b_stored, b_flip) = (
+        (matrix.T, 0) if matrix.flags.c_contiguous else (matrix, 1) for matrix in (a, b)
+    )
+    return blas.sgemm(1.0, b_stored, a_stored, trans_a=b_flip, trans_b=a_flip).T
+
+
+def _eigh(lower_triangle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    eigenvalues, vectors = eigh(lower_triangle, overwrite_a=True, check_finite=False, driver="evd")
     return np.maximum(eigenvalues, 0), vectors
 
 

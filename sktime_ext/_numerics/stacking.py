@@ -19,6 +19,9 @@ _COST_OF_WEIGHT = 1.0
 _DEFAULT_WEIGHT = 2.0
 # The main model always breaks ties between equally common classes.
 _LEAST_WEIGHT = 0.1
+# Labels that are noise can gain this much log-likelihood by chance. A fit that gains little more is
+# pulled back toward the classes' shares.
+_CHANCE_GAIN = 4.0
 # The logit of a class that has no weight in training.
 _NEVER = -30.0
 
@@ -50,7 +53,12 @@ def stack_classes(
 
     start = np.array([_DEFAULT_WEIGHT, *[0.0] * (len(scores) - 1), 1.0])
     bounds = [(_LEAST_WEIGHT, None), *[(0.0, None)] * len(scores)]
-    factors = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds)
+    factors = best.x
+    if len(one_hot):
+        shares_alone = np.array([_LEAST_WEIGHT, *start[1:]])
+        gain = max(loss_and_gradient(shares_alone)[0] - best.fun, 0.0)
+        factors += (shares_alone - factors) * np.exp(-gain / _CHANCE_GAIN)
     intercepts = np.full(len(shares), _NEVER)
     intercepts[occurs] = factors[-1] * (log_shares - log_shares.max())
     return factors[:-1], intercepts

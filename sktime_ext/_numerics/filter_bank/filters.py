@@ -14,9 +14,10 @@ _SHORTEST_WINDOW = 5
 # The share of filters that use the window's mean. The others see shape and not level.
 _SHARE_WITH_MEAN = 0.15
 # Coefficient n is weighted by (n + 1) ** -_DECAY: smooth filters are a little more accurate.
-_DECAY = 1.0
+_DECAY = 0.5
 # Without padding, a window longer than this share of a case has too few steps to pool.
 _LONGEST_UNPADDED = 0.6
+# The channels that one filter mixes. More would drown a signal that only one of them holds.
 _MOST_CHANNELS = 3
 # Responses that are sampled to place each filter's thresholds.
 _N_PROBES = 256
@@ -34,29 +35,31 @@ def draw_filters(n_groups: int, n_channels: int, length: int, rng: np.random.Gen
     differenced, standardized, padded = ((index >> bit) % 2 == 1 for bit in range(3))
     padded |= windows > _LONGEST_UNPADDED * length
 
-    most_channels = min(n_channels, _MOST_CHANNELS)
-    used = rng.integers(1, most_channels + 1, n_groups) if n_channels > 1 else np.ones_like(index)
-    channels = np.zeros((n_groups, most_channels), np.int64)
-    taps = np.zeros((n_groups, most_channels, width.max(), LANES), np.float32)
+    # Each group has a slot per lane, so that among many channels each is seen at several sizes.
+    n_slots = min(n_channels, LANES)
+    channels = np.zeros((n_groups, n_slots), np.int64)
+    taps = np.zeros((n_groups, n_slots, width.max(), LANES), np.float32)
     uses = np.zeros(n_channels)
-    for group in rng.permutation(n_groups):
-        # The least used channels, in random order among equals, so that none is left out.
-        chosen = np.sort(np.argsort(uses + rng.random(n_channels))[: used[group]])
-        uses[chosen] += 1
-        channels[group, : used[group]] = chosen
-        taps[group, : used[group], : width[group]] = _draw_taps(len(chosen), int(width[group]), rng)
+    for group in range(n_groups):
+        # The least used channels, in random order among equals.
+        channels[group] = np.sort(np.argsort(uses + rng.random(n_channels))[:n_slots])
+        uses[channels[group]] += 1
+        taps[group, :, : width[group]] = _draw_taps(n_slots, int(width[group]), rng)
     thresholds = np.zeros((n_groups, N_THRESHOLDS, LANES), np.float32)
-    return Filters(
-        differenced, standardized, padded, stride, width, used, channels, taps, thresholds
-    )
+    return Filters(differenced, standardized, padded, stride, width, channels, taps, thresholds)
 
 
-def _draw_taps(n_channels: int, width: int, rng: np.random.Generator) -> np.ndarray:
-    """Return random mixes of LegT coefficients, as unit filters (n_channels, width, LANES)."""
+def _draw_taps(n_slots: int, width: int, rng: np.random.Generator) -> np.ndarray:
+    """Return random mixes of LegT coefficients, as unit filters (n_slots, width, LANES)."""
     order = min(_ORDER, width)
-    mixes = rng.standard_normal((n_channels, order, LANES))
+    mixes = rng.standard_normal((n_slots, order, LANES))
     mixes *= (np.arange(order)[:, None] + 1.0) ** -_DECAY
     mixes[:, 0] *= rng.random(LANES) < _SHARE_WITH_MEAN
+    if n_slots > 1:
+        places = rng.random((n_slots, LANES))
+        places[np.arange(LANES) % n_slots, np.arange(LANES)] = -1  # every slot is used
+        n_used = rng.integers(1, min(n_slots, _MOST_CHANNELS) + 1, LANES)
+        mixes *= (places.argsort(axis=0).argsort(axis=0) < n_used)[:, None]
     taps = cell_weights(width, order).T @ mixes
     return taps / np.sqrt(np.square(taps).sum(axis=(0, 1)))
 
@@ -78,7 +81,8 @@ def with_thresholds(
     ranks = (quantiles * (ordered.shape[1] - 1)).astype(np.int64)
     # Between two responses, so that rounding does not decide on which side they fall.
     below, above = (np.take_along_axis(ordered, rank, axis=1) for rank in (ranks, ranks + 1))
-    return filters._replace(thresholds=(below + above) / 2 + np.float32(_THRESHOLD_LIFT))
+    thresholds = (below + above) / 2 + _THRESHOLD_LIFT
+    return filters._replace(thresholds=np.ascontiguousarray(thresholds))
 
 
 def filter_features(values: np.ndarray, bounds: np.ndarray, filters: Filters) -> np.ndarray:
@@ -92,10 +96,13 @@ def filter_names(filters: Filters, channel_names: list[str]) -> list[str]:
     """Name the columns of `filter_features`, as in ``x+y_diff_w40_f17_share2``."""
     names = []
     for group, channels in enumerate(filters.channels):
-        source = "+".join(channel_names[c] for c in channels[: filters.n_channels[group]])
-        source += "_scaled" if filters.standardized[group] else ""
-        source += "_diff" if filters.differenced[group] else ""
-        source += f"_w{filters.stride[group] * filters.width[group]}"
-        numbers = range(group * LANES, (group + 1) * LANES)
-        names += [f"{source}_f{n}_{statistic}" for statistic in STATISTICS for n in numbers]
+        view = "_scaled" if filters.standardized[group] else ""
+        view += "_diff" if filters.differenced[group] else ""
+        view += f"_w{filters.stride[group] * filters.width[group]}"
+        sources = [
+            "+".join(channel_names[channel] for channel in channels[is_used])
+            for is_used in filters.taps[group].any(axis=1).T
+        ]
+        stems = [f"{source}{view}_f{n}" for n, source in enumerate(sources, group * LANES)]
+        names += [f"{stem}_{statistic}" for statistic in STATISTICS for stem in stems]
     return names

@@ -36,9 +36,8 @@ class Filters(NamedTuple):
     padded: np.ndarray  # whether windows reach past the ends of a case, where they see its mean
     stride: np.ndarray  # samples per bin
     width: np.ndarray  # bins per window
-    n_channels: np.ndarray  # how many of `channels` are used
-    channels: np.ndarray  # (n_groups, most channels)
-    taps: np.ndarray  # (n_groups, most channels, most bins, LANES), float32
+    channels: np.ndarray  # (n_groups, n_slots), the channel in each slot
+    taps: np.ndarray  # (n_groups, n_slots, most bins, LANES), float32
     thresholds: np.ndarray  # (n_groups, N_THRESHOLDS, LANES), float32
 
 
@@ -55,10 +54,10 @@ def pool_responses(
     longest = 0
     for case in range(len(bounds) - 1):
         longest = max(longest, bounds[case + 1] - bounds[case])
-    _, most_channels, most_bins, _ = filters.taps.shape
+    _, n_slots, most_bins, _ = filters.taps.shape
     totals = np.empty((len(values), longest + 1))
     moments = np.empty((len(values), 2))
-    bins = np.zeros((most_channels, longest + most_bins + _UNROLL + 1), np.float32)
+    bins = np.zeros((n_slots, longest + most_bins + _UNROLL + 1), np.float32)
     responses = aligned_empty(_CHUNK_STEPS * LANES, bins)
     sums = aligned_empty((N_THRESHOLDS * _N_SUMS + 2) * LANES, bins)
     for case in range(len(bounds) - 1):
@@ -120,7 +119,7 @@ def _fill_bins(
     n_bins = n_whole + (n_whole * stride < n_samples)
     # A case shorter than the window is always padded.
     padding = max(width // 2 * filters.padded[group], (width - n_bins + 1) // 2, 0)
-    for slot in range(filters.n_channels[group]):
+    for slot in range(len(bins)):
         channel, row = filters.channels[group, slot], bins[slot]
         # The running totals of a series' differences are the series.
         total = values[channel, start:end] if differenced else totals[channel]
@@ -146,7 +145,7 @@ def _respond(
     """Write the responses at `count` steps from `first`, and up to three more that are unused."""
     for step in range(0, count, _UNROLL):
         a = b = c = d = full(responses, 0.0)
-        for slot in range(filters.n_channels[group]):
+        for slot in range(len(bins)):
             window, taps = bins[slot, first + step :], filters.taps[group, slot]
             for j in range(filters.width[group]):
                 tap = load(taps, j)

@@ -1,0 +1,144 @@
+"""HiPPOClassifier and HiPPORegressor: accuracy, speed beside aeon's MiniRocket, scale and gaps.
+
+    python examples/benchmarks/bench_hippo_models.py --data DATA [PART ...]
+
+DATA holds ``series/`` (see series_data.py) and, for the part icu, ``icu/set_a.parquet`` and
+``icu/set_b.parquet``: the PhysioNet Challenge 2012 with columns stay, minute, variable, value and
+died. The part speed needs aeon, and the part scale needs Linux.
+"""
+
+import resource
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+from harness import run, table, timed
+from series_data import load, published
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from sklearn.model_selection import cross_val_score
+from threadpoolctl import threadpool_limits
+
+from sktime_ext import HiPPOClassifier, HiPPORegressor
+from sktime_ext.series import to_cases
+
+SEEDS = range(5)
+
+
+def accuracy(data):
+    peers = published(data, "classification")
+    rows = []
+    for name in peers.index:
+        X_train, y_train, X_test, y_test = load(data, name)
+        scores, losses = [], []
+        for seed in SEEDS:
+            model = HiPPOClassifier(random_state=seed, verbose=False).fit(X_train, y_train)
+            chances = model.predict_proba(X_test)
+            scores.append(100 * np.mean(model.classes_[chances.argmax(axis=1)] == y_test))
+            losses.append(log_loss(y_test, chances, labels=model.classes_))
+        others = 100 * peers.loc[name, ["HC2", "MRHydra"]].to_numpy(float)
+        rows.append([np.mean(scores), *others, np.mean(losses), *scores])
+    rows = np.array([*rows, np.mean(rows, axis=0)])
+    header = "set", "accuracy, %", "HIVE-COTE 2, %", "MultiRocket-Hydra, %", "log loss"
+    table(header, [(n, *row[:4]) for n, row in zip([*peers.index, "Mean"], rows, strict=True)])
+    print("\nMean accuracy of each seed:", rows[-1, 4:].round(2))
+
+
+def regression(data):
+    ratios = {}
+    for name, peer_error in published(data, "regression")["DrCIF"].items():
+        X_train, y_train, X_test, y_test = load(data, name)
+        models = [HiPPORegressor(random_state=seed).fit(X_train, y_train) for seed in SEEDS]
+        errors = [root_mean_squared_error(y_test, model.predict(X_test)) for model in models]
+        ratios[name] = np.mean(errors) / peer_error
+    ratios["Geometric mean"] = np.exp(np.mean(np.log(list(ratios.values()))))
+    table(("set", "RMSE / DrCIF's"), ratios.items())
+
+
+def speed(data, thread_counts=(1, 2)):
+    from aeon.classification.convolution_based import MiniRocketClassifier
+
+    splits = [load(data, name) for name in published(data, "classification").index]
+    is_whole = np.array(
+        [np.isfinite(s.X_train).all() & np.isfinite(s.X_test).all() for s in splits]
+    )
+
+    def measure(make, prepare):
+        def fit_and_predict(X_train, y_train, X_test):
+            return make().fit(X_train, y_train).predict(X_test)
+
+        for n_channels in (1, 2):  # compiles the kernels
+            X = np.random.default_rng(0).normal(size=(10, n_channels, 30)).astype(np.float32)
+            fit_and_predict(X, np.arange(10) % 2, X)
+        seconds, scores = np.zeros((2, len(splits)))
+        for index, split in enumerate(splits):
+            job = prepare(split.X_train), split.y_train, prepare(split.X_test)
+            predicted, seconds[index] = timed(lambda job=job: fit_and_predict(*job))
+            scores[index] = 100 * np.mean(predicted == split.y_test)
+        return seconds.sum(), seconds[is_whole].sum(), scores.mean()
+
+    rows = []
+    for n in thread_counts:
+        with threadpool_limits(n):
+            ours = measure(lambda n=n: HiPPOClassifier(random_state=0, n_threads=n), np.asarray)
+            # MiniRocket takes no NaN, so its padding and gaps are zeros.
+            peer = measure(
+                lambda n=n: MiniRocketClassifier(random_state=0, n_jobs=n), np.nan_to_num
+            )
+        rows += [("HiPPOClassifier", n, *ours), ("MiniRocket", n, *peer)]
+    whole = f"the {is_whole.sum()} without NaN, s"
+    table(("model", "threads", "all sets, s", whole, "accuracy, %"), rows)
+
+
+def fit_many(n_cases):
+    """Return the seconds to fit and to predict noisy tones, the peak memory and the accuracy."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=n_cases + 2000)
+    phases = (0.3 + 0.02 * y[:, None]) * np.arange(128) + rng.uniform(0, 7, (len(y), 1))
+    X = np.sin(phases) + rng.normal(size=phases.shape)
+    HiPPOClassifier().fit(X[:20], y[:20]).predict(X[:20])  # loads the kernels
+    model, fit_seconds = timed(lambda: HiPPOClassifier(random_state=0).fit(X[2000:], y[2000:]))
+    _, predict_seconds = timed(lambda: model.predict(X[2000:]))
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return n_cases, fit_seconds, predict_seconds, gigabytes, 100 * model.score(X[:2000], y[:2000])
+
+
+def scale(data):
+    # A process for each size, so that each has its own peak of memory.
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        rows = pool.map(fit_many, [1_000, 4_000, 10_000, 100_000])
+        table(("cases", "fit, s", "predict, s", "peak memory, GB", "accuracy, %"), rows)
+
+
+def gaps(data):
+    drops = {}
+    for name in published(data, "classification").index:
+        X_train, y_train, X_test, y_test = load(data, name)
+        rng = np.random.default_rng(0)
+        thinned = [np.where(rng.random(X.shape) < 0.2, np.nan, X) for X in (X_train, X_test)]
+        clean, gappy = (
+            100 * HiPPOClassifier(random_state=0).fit(train, y_train).score(test, y_test)
+            for train, test in [(X_train, X_test), thinned]
+        )
+        drops[name] = clean - gappy
+    large = [(name, drop) for name, drop in drops.items() if drop > 3]
+    table(("set", "points lost"), [*large, ("Mean of all", np.mean(list(drops.values())))])
+
+
+def icu(data):
+    def read(name):
+        readings = pd.read_parquet(data / "icu" / f"{name}.parquet")
+        columns = {"case": "stay", "time": "minute", "variable": "variable", "value": "value"}
+        X, stays = to_cases(readings, **columns, keep="died", every=60)
+        return X, stays["died"]
+
+    (X_a, y_a), (X_b, y_b) = read("set_a"), read("set_b")
+    model = HiPPOClassifier(random_state=0)
+    within = cross_val_score(model, X_a, y_a, scoring="roc_auc").mean()
+    _, seconds = timed(lambda: model.fit(X_a, y_a))
+    across = roc_auc_score(y_b, model.predict_proba(X_b)[:, 1])
+    table(("AUROC, 5 folds of set a", "AUROC, set b", "fit, s"), [(within, across, seconds)])
+
+
+if __name__ == "__main__":
+    run(__doc__, accuracy, regression, speed, scale, gaps, icu)
