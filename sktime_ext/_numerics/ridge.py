@@ -77,7 +77,7 @@ def fit_ridge(
     losses = np.array([np.square(errors(i)[scored]).sum(axis=0) for i in range(len(_PENALTIES))])
     if shared_penalty:
         losses[:] = losses.sum(axis=1, keepdims=True)
-    mix = _weigh_penalties(losses, np.count_nonzero(scored))
+    mix = _weigh_penalties(losses, int(scored.sum()))
     mixed_errors = sum(errors(i) * shares for i, shares in enumerate(mix) if shares.any())
 
     coef = np.ascontiguousarray(solution.coef(mix))
@@ -134,7 +134,9 @@ def _standardize(
     return mean, gain, offset
 
 
-def _solve_by_rows(table: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> _Solution:
+def _solve_by_rows(
+    table: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray
+) -> _Solution:
     """Solve from the Gram matrix of the rows."""
     gram = blas.ssyrk(1.0, table.T, trans=1, lower=1)
     # The intercept's direction has eigenvalue 0 and no penalty. Raising that eigenvalue gives it
@@ -157,7 +159,9 @@ def _solve_by_rows(table: np.ndarray, targets: np.ndarray, weights: np.ndarray, 
     return _Solution(free_shares, residuals, coef)
 
 
-def _solve_by_columns(table: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray) -> _Solution:
+def _solve_by_columns(
+    table: np.ndarray, targets: np.ndarray, weights: np.ndarray, penalties: np.ndarray
+) -> _Solution:
     """Solve from the covariance of the columns, in time and memory linear in the rows."""
     eigenvalues, vectors = _eigh(blas.ssyrk(1.0, table.T, lower=1))
     inverses = (1 / (eigenvalues[:, None] + penalties)).astype(np.float32)

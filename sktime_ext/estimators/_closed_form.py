@@ -23,13 +23,16 @@ from .._numerics.filter_bank.bank import TABLES, Bank
 from .._numerics.ridge import Ridge, fit_ridge, predict_ridge
 from .._numerics.stacking import stack_classes, stack_numbers
 from .._progress import progress_bar
-from ..transformers._filter_features import fit_features, map_features, take
+from ..transformers._filter_features import count_features, fit_features, map_features, take
 
 Task = Literal["classes", "labels", "numbers"]
 State = dict[str, Any]
 
 # Cases are sorted by this many of their first values, which no change of unit reorders.
 _SORT_VALUES = 16
+# Ridge decomposes a square matrix with a side of the fewer of cases and features. At this size
+# that takes 5 GB and many minutes.
+_LARGEST_SYSTEM = 20_000
 
 
 def fit_closed_form(
@@ -54,6 +57,11 @@ def fit_closed_form(
     distinct, copy_of = _find_copies(cases, targets, used)
     merged = np.bincount(copy_of, weights[used] / weights.max())
 
+    if min(len(distinct), count_features(n_features, len(distinct))) > _LARGEST_SYSTEM:
+        raise ValueError(
+            f"With more than {_LARGEST_SYSTEM:,} cases, n_features can be at most "
+            f'{_LARGEST_SYSTEM:,}; got {n_features:,}. Lower it, or use "auto".'
+        )
     training = take(cases, distinct)
     bank = fit_features(training, n_features, seed)
     state, outputs = _fit_models(

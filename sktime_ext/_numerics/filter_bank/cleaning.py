@@ -14,8 +14,8 @@ from ..kernels import kernel
 # Training cases are odd if they are at most this share of all, and this many times larger than the
 # next. A heavy tail, as of rainfall, has no such gap.
 _ODD_SHARE, _ODD_GAP = 0.02, 5.0
-# A code for "no reading" such as -9999 may be in many more cases, but its gap is far wider.
-_CODE_SHARE, _CODE_GAP = 0.4, 50.0
+# A code for "no reading", such as -9999, may be in many more cases. It is not ordinary for that.
+_LARGEST_REACH = 20.0
 # Among fewer cases, one may well be a class of its own.
 _FEWEST_CASES = 10
 # In the common unit. Sums of such values stay far from the overflow of float32.
@@ -57,17 +57,16 @@ def fit_units(values: np.ndarray, bounds: np.ndarray) -> Units:
         reaches = np.sort(reaches[reaches > 0])
         if len(reaches):
             scale[channel] = reaches[len(reaches) // 2]
-            ordinary = _before_gap(reaches, _CODE_SHARE, _CODE_GAP)
-            reach[channel] = _before_gap(ordinary, _ODD_SHARE, _ODD_GAP)[-1] / scale[channel]
+            reach[channel] = min(_without_odd(reaches)[-1] / scale[channel], _LARGEST_REACH)
     return Units(center, scale, reach)
 
 
-def _before_gap(ordered: np.ndarray, share: float, gap: float) -> np.ndarray:
-    """Cut rising positive values at their first jump by a factor of `gap` in the last `share`."""
+def _without_odd(ordered: np.ndarray) -> np.ndarray:
+    """Return rising positive values without the few last ones that lie past a wide gap."""
     if len(ordered) < _FEWEST_CASES:
         return ordered
-    first = len(ordered) - math.ceil(share * len(ordered))
-    jumps = np.flatnonzero(ordered[first:] / gap > ordered[first - 1 : -1])
+    first = len(ordered) - math.ceil(_ODD_SHARE * len(ordered))
+    jumps = np.flatnonzero(ordered[first:] / _ODD_GAP > ordered[first - 1 : -1])
     return ordered[: first + jumps[0]] if len(jumps) else ordered
 
 
@@ -126,8 +125,8 @@ def fit_sizes(means: np.ndarray, deviations: np.ndarray) -> Sizes:
     positive = np.sort(sizes[sizes > 0])
     if len(positive) == 0:
         return Sizes(np.array([0.0, np.inf]), np.zeros((2, means.shape[1])))
-    largest = _before_gap(positive, _ODD_SHARE, _ODD_GAP)[-1]
-    smallest = positive[-len(_before_gap(1 / positive[::-1], _ODD_SHARE, _ODD_GAP))]
+    largest = _without_odd(positive)[-1]
+    smallest = positive[-len(_without_odd(1 / positive[::-1]))]
     levels = means[(sizes >= smallest) & (sizes <= largest)]
     level_range = np.nan_to_num([np.fmin.reduce(levels), np.fmax.reduce(levels)])
     # Where many cases are flat, one that barely moves is like them and must not be magnified.

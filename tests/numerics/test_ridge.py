@@ -1,0 +1,64 @@
+"""Ridge regression against scikit-learn's, refitted without each row; and the stack's weights."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+
+from sktime_ext._numerics import ridge
+from sktime_ext._numerics.stacking import stack_classes, stack_numbers
+
+
+def fit(table, targets, weights):
+    settings = {"scored": weights > 0, "shared_penalty": False, "n_threads": 1}
+    return ridge.fit_ridge(table.astype(np.float32), targets, weights, **settings)
+
+
+@pytest.mark.parametrize("n_columns", [6, 60], ids=["tall", "wide"])
+@pytest.mark.parametrize("penalty", [1e-3, 10.0])
+def test_model_and_left_out_predictions_are_exact(n_columns, penalty, monkeypatch):
+    monkeypatch.setattr(ridge, "_PENALTIES", np.array([penalty]))
+    rng = np.random.default_rng(0)
+    table, weights = rng.uniform(3, 4, (20, n_columns)), rng.uniform(0.5, 3, 20)
+    weights /= weights.mean()
+    targets = table[:, :2] + rng.normal(size=(20, 2))
+    targets -= np.average(targets, axis=0, weights=weights)
+    model, left_out = fit(table, targets, weights)
+
+    centered = table - np.average(table, axis=0, weights=weights)
+    scaled = centered / np.sqrt(np.average(centered**2, axis=0, weights=weights))
+    peer = Ridge(penalty * n_columns).fit(scaled, targets, weights)
+    predicted = ridge.predict_ridge(model, table.astype(np.float32))
+    assert_allclose(predicted, peer.predict(scaled), atol=1e-4)
+    for row, others in enumerate(~np.eye(20, dtype=bool)):
+        peer.fit(scaled[others], targets[others], weights[others])
+        mean = np.average(targets[others], axis=0, weights=weights[others])
+        assert_allclose(left_out[row], peer.predict(scaled[[row]])[0] - mean, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_target_gets_its_own_penalty(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.uniform(-1, 1, (200, 30))
+    targets = np.column_stack([table[:, 0], rng.normal(size=200)])
+    targets -= targets.mean(axis=0)
+    _, left_out = fit(table, targets, np.ones(200))
+    assert_allclose(left_out[:, 0], targets[:, 0], atol=0.02)
+    assert left_out[:, 1].std() < 0.2  # least squares would give 0.4
+
+
+def test_the_stack_recovers_the_true_logits():
+    rng = np.random.default_rng(0)
+    signal, noise = rng.normal(size=(2, 20_000))
+    is_second = rng.random(20_000) < 1 / (1 + np.exp(1 - 2 * signal))
+    scores = np.stack([noise, signal])[..., None] * [-0.5, 0.5]
+    everyone = np.ones(20_000)
+    factors, intercepts = stack_classes(scores, np.eye(2)[1 * is_second], everyone, everyone > 0)
+    assert_allclose([*factors, *np.diff(intercepts)], [0.1, 2, -1], atol=0.08)
+
+
+def test_stacked_numbers_are_never_magnified():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 500))
+    scores, everyone = np.stack([a, b, c]), np.ones(500)
+    assert_allclose(stack_numbers(scores, 0.3 * a + 0.5 * c, everyone), [0.3, 0, 0.5], atol=1e-6)
+    assert_allclose(stack_numbers(scores, 3 * a - b, everyone), [1, 0, 0], atol=1e-4)
