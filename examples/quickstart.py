@@ -1,4 +1,4 @@
-"""Cross-validate a Pipeline that ends in a Conformer on recordings, and draw the result.
+"""Cross-validate the quick classifier and then the Conformer on recordings, and draw the result.
 
 With no argument the task is to tell nine speakers apart, in the Japanese Vowels data that sktime
 carries (Kudo, Toyama and Shimbo 1999). Given a folder of WAV files named LABEL_anything.wav, it
@@ -16,7 +16,7 @@ from sklearn.metrics import ConfusionMatrixDisplay
 from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
-from sktime_ext import ConformerClassifier, STFTFeaturizer, ZCAWhitener
+from sktime_ext import ConformerClassifier, HiPPOClassifier, STFTFeaturizer, ZCAWhitener
 
 
 def japanese_vowels():
@@ -58,13 +58,18 @@ def main():
     X, y, featurizer = recordings(arguments.folder) if arguments.folder else japanese_vowels()
     print(f"{len(X)} recordings of {len(set(y))} classes", flush=True)
 
-    pipeline = make_pipeline(featurizer, ConformerClassifier(max_epochs=25, random_state=0))
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    results = cross_validate(
-        pipeline, X, y, cv=folds, return_estimator=True, return_indices=True, error_score="raise"
-    )
-    scores = results["test_score"]
-    print("Accuracy by fold:", *(f"{score:.1%}" for score in scores), f"(mean {scores.mean():.1%})")
+    keep = {"return_estimator": True, "return_indices": True, "error_score": "raise"}
+    for classifier in (
+        HiPPOClassifier(random_state=0),
+        ConformerClassifier(max_epochs=25, random_state=0),
+    ):
+        results = cross_validate(make_pipeline(featurizer, classifier), X, y, cv=folds, **keep)
+        print(
+            f"{type(classifier).__name__}: accuracy {results['test_score'].mean():.1%} over three "
+            f"folds, {np.median(results['fit_time']):.1f} s per fit",
+            flush=True,
+        )
 
     predicted = np.empty_like(y)
     for model, held_out in zip(results["estimator"], results["indices"]["test"], strict=True):
@@ -74,7 +79,7 @@ def main():
     left.imshow(model[0].transform(X[:1])[0], origin="lower", aspect="auto")
     left.set(title=f"What the Conformer reads: a case of {y[0]}", xlabel="Frame", ylabel="Band")
     ConfusionMatrixDisplay.from_predictions(y, predicted, ax=right, colorbar=False)
-    right.set_title("Held-out predictions")
+    right.set_title("The Conformer's held-out predictions")
     figure.savefig(arguments.figure)
     print(f"Saved {arguments.figure}")
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .estimators.conformer import ConformerClassifier, ConformerRegressor
+    from .estimators.conformer import ConformerClassifier, ConformerRegressor, ConformerSegmenter
     from .estimators.hawkes import TransformerHawkesRegressor
     from .estimators.hippo import HiPPOClassifier, HiPPORegressor
     from .transformers.bochner import BochnerTimeEncoder
@@ -20,6 +20,7 @@ __all__ = [
     "BochnerTimeEncoder",
     "ConformerClassifier",
     "ConformerRegressor",
+    "ConformerSegmenter",
     "HiPPOClassifier",
     "HiPPOFeaturizer",
     "HiPPOFilterBank",
@@ -36,6 +37,7 @@ _MODULES = {
     "BochnerTimeEncoder": ".transformers.bochner",
     "ConformerClassifier": ".estimators.conformer",
     "ConformerRegressor": ".estimators.conformer",
+    "ConformerSegmenter": ".estimators.conformer",
     "HiPPOClassifier": ".estimators.hippo",
     "HiPPOFeaturizer": ".transformers.hippo",
     "HiPPOFilterBank": ".transformers.hippo_filter_bank",

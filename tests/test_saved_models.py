@@ -31,6 +31,9 @@ PANEL = np.stack([case[:, :40] for case in SERIES])
 FRAMES = [pd.DataFrame(case.T, columns=["temp", "rpm"]) for case in SERIES]
 TIMED = [np.vstack([np.arange(case.shape[1]) ** 1.2, case]) for case in SERIES]
 LABELS = np.array(["slow", "fast"] * 4)
+GAPPED = np.where(np.arange(PANEL.size).reshape(PANEL.shape) % 7 == 3, np.nan, PANEL)
+INDICATOR = np.arange(8)[:, None] // [1, 2] % 2
+POINT_LABELS = np.tile(np.arange(40) // 14, (8, 1))
 TABLE = np.sin(np.outer(np.arange(30), [0.5, 1.3, 2.1, 2.9]) ** 1.5)
 NAMED_TABLE = pd.DataFrame(TABLE, columns=list("abcd"))
 HOURS = np.arange(200) * 5
@@ -110,6 +113,22 @@ CASES = {
         "predict_proba",
     ),
     "regressor": fitted(lambda: se.ConformerRegressor(**SMALL), SERIES, TABLE[:8, :2], "predict"),
+    "classifier-gaps": fitted(
+        lambda: se.ConformerClassifier(**SMALL), GAPPED, INDICATOR, "predict_proba", since=2
+    ),
+    "segmenter": Case(
+        lambda: se.ConformerSegmenter(**SMALL, unlabelled=0).fit(PANEL, POINT_LABELS),
+        lambda model: np.array(model.predict_proba(PANEL)),
+        since=2,
+        data=(PANEL, POINT_LABELS),
+    ),
+    "filter-bank": fitted(lambda: se.HiPPOFilterBank(200, random_state=0), FRAMES, since=2),
+    "quick-classifier": fitted(
+        lambda: se.HiPPOClassifier(200, random_state=0), GAPPED, LABELS, "predict_proba", since=2
+    ),
+    "quick-regressor": fitted(
+        lambda: se.HiPPORegressor(200, random_state=0), SERIES, TABLE[:8, 0], "predict", since=2
+    ),
     "hawkes": fitted(lambda: se.TransformerHawkesRegressor(**SMALL), EVENTS, None, "score_samples"),
     "hawkes-graph": fitted(
         lambda: se.TransformerHawkesRegressor(**SMALL, head="softplus", graph=[(0, 1), (1, 2)]),

@@ -1,6 +1,7 @@
 """The estimators under threads, worker processes and a read-only install."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -8,11 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from joblib import Parallel, delayed
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from threadpoolctl import threadpool_info
 
 import sktime_ext as se
 
@@ -41,21 +40,36 @@ def jobs():
     ]
 
 
-def process_state():
+def test_no_fit_or_prediction_changes_process_state():
+    """In a new process, where no earlier test has made the same change already."""
+    script = """
+import os, pickle, random, sys, warnings
+import numpy as np, torch, torch._dynamo  # torch's optimizers import it, and it sets a variable
+from threadpoolctl import threadpool_info
+jobs = pickle.load(sys.stdin.buffer)
+def state():
     pools = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
-    return pools, torch.get_num_threads(), torch.is_grad_enabled(), np.geterr(), dict(os.environ)
+    seeds = pickle.dumps([torch.get_rng_state().numpy(), np.random.get_state(), random.getstate()])
+    modes = torch.get_num_threads(), torch.is_grad_enabled(), torch.get_default_dtype(), np.geterr()
+    return pools, seeds, modes, dict(os.environ)
+before = state()
+for estimator, X, y in jobs:
+    model = estimator.fit(X, y)
+    (model.transform if hasattr(model, "transform") else model.predict)(X)
+for was, now in zip(before, state()):
+    assert now == was
+"""
+    subprocess.run([sys.executable, "-c", script], input=pickle.dumps(jobs()), check=True)
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
-def test_joblib_workers_give_the_serial_result_and_change_no_process_state(backend):
+def test_joblib_workers_give_the_serial_result(backend):
     def run(estimator, X, y):
         model = clone(estimator).fit(X, y)
         return np.asarray((model.transform if hasattr(model, "transform") else model.predict)(X))
 
     expected = [run(*job) for job in jobs()]
-    before = process_state()
     results = Parallel(2, backend=backend)(delayed(run)(*job) for job in jobs() for _ in range(2))
-    assert process_state() == before
     for index, result in enumerate(results):
         assert_allclose(result, expected[index // 2], rtol=1e-3, atol=1e-6)
 

@@ -38,7 +38,7 @@ def conformer(_):
         lengths = rng.integers(longest // 5, longest, 2048)
         X, y = [rng.standard_normal((40, n), np.float32) for n in lengths], lengths % 10
         settings = {"batch_size": batch_size, "max_epochs": 3, "device": DEVICE}
-        model = ConformerClassifier(**sizes, **settings).fit(X, y)
+        model = ConformerClassifier(**sizes, **settings, blend=0).fit(X, y)
         peer = TorchaudioClassifier(model, DEVICE)
         calls = partial(peer.epoch, X, y, batch_size), partial(peer.predict, X, 256)
         rows += race(name, model, partial(model.predict, X), *calls)

@@ -1,7 +1,7 @@
 """The `y` of the series estimators."""
 
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -12,6 +12,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from .arrays import is_tensor
 from .cases import Cases
 from .weights import read_weights
+
+
+class PartialLabels(NamedTuple):
+    """For each recording, the labels of its labelled time points, and a mask of those points."""
+
+    labels: list[np.ndarray]
+    known: list[np.ndarray]
 
 
 def read_classes(y: Any, owner: str, *, allow_indicator: bool = False) -> np.ndarray:
@@ -33,6 +40,36 @@ def read_point_labels(y: Any, cases: Cases, *, allow_single: bool = False) -> li
 
     With `allow_single`, a case may have one label for all its time points.
     """
+    rows = _point_rows(y, cases, allow_single)
+    return [_checked_points(row, index) for index, row in enumerate(rows)]
+
+
+def read_partial_labels(y: Any, cases: Cases, unlabelled: Any) -> PartialLabels:
+    """Like `read_point_labels`, where `unlabelled` marks points that have no label.
+
+    If it is NaN, any missing value does.
+    """
+    import pandas as pd
+
+    result = PartialLabels([], [])
+    for index, row in enumerate(_point_rows(y, cases, allow_single=False)):
+        if unlabelled is None:
+            known = np.ones(len(row), bool)
+        else:
+            known = ~(pd.isna(row) if pd.isna(unlabelled) else pd.Series(row).isin([unlabelled]))
+        result.labels.append(_checked_points(row[known], index))
+        result.known.append(np.asarray(known))
+    return result
+
+
+def _checked_points(labels: np.ndarray, index: int) -> np.ndarray:
+    labels = _checked_labels(labels, f"Case {index} of y", "time point")
+    if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
+        raise ValueError(f"Case {index} of y holds continuous values, not class labels.")
+    return labels
+
+
+def _point_rows(y: Any, cases: Cases, allow_single: bool) -> list[np.ndarray]:
     rows = list(_as_labels(y) if hasattr(y, "shape") else y)
     if len(rows) != len(cases):
         raise ValueError(
@@ -51,10 +88,7 @@ def read_point_labels(y: Any, cases: Cases, *, allow_single: bool = False) -> li
                 f"Case {index} has {padded_lengths[index]} time points, but its labels in y have "
                 f"shape {labels.shape}. Each time point needs one label."
             )
-        labels = _checked_labels(labels[:length], f"Case {index} of y", "time point")
-        if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
-            raise ValueError(f"Case {index} of y holds continuous values, not class labels.")
-        result.append(labels)
+        result.append(labels[:length])
     return result
 
 

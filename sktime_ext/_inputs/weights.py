@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from .series import as_array
+from .arrays import as_array
 
 
 def read_weights(sample_weight: Any, n: int, *, allow_all_zero: bool = False) -> np.ndarray | None:

@@ -41,7 +41,7 @@ class WeightAveraging(Callback):
 
     def on_batch_begin(self, net: Net, training: bool = False, **kwargs: Any) -> None:
         if not training:
-            self._use_mean()
+            self.use_mean()
 
     def on_batch_end(self, net: Net, training: bool = False, **kwargs: Any) -> None:
         # Early on the mean spans less, so that it does not hold on to the initial weights.
@@ -52,12 +52,13 @@ class WeightAveraging(Callback):
 
     def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
         if net.watched:
-            self._use_mean()
+            self.use_mean()
 
     def on_train_end(self, net: Net, **kwargs: Any) -> None:
-        self._use_mean()
+        self.use_mean()
 
-    def _use_mean(self) -> None:
+    def use_mean(self) -> None:
+        """Put the mean into the module until the next epoch begins."""
         if self.mean_ and not self.set_aside_:
             self.set_aside_ = [weight.clone() for weight in self._weights]
             for weight, mean in zip(self._weights, self.mean_, strict=True):

@@ -24,6 +24,8 @@ class Items:
     strata: np.ndarray | None = None  # of all the items; every batch has its share of each
     lengths: np.ndarray | None = None  # of all the items; if given, like lengths go together
     indices: np.ndarray | None = None  # by default, all
+    withheld: np.ndarray | None = None  # those that training does not see until `join_at`
+    join_at: float = 0.0  # as a share of the run
 
     def split(self, fraction: float, rng: np.random.Generator) -> tuple[Self, Self | None]:
         """Return the items to train on, and `fraction` of them to validate on if any is spare."""
@@ -41,6 +43,8 @@ class Batches(Dataset):
         self.indices = np.arange(n_items) if items.indices is None else items.indices
         self.strata = (np.zeros(n_items) if items.strata is None else items.strata)[self.indices]
         self.lengths = (np.ones(n_items) if items.lengths is None else items.lengths)[self.indices]
+        self.withheld = np.isin(self.indices, [] if items.withheld is None else items.withheld)
+        self.join_at = items.join_at
         self.n_batches = -(-len(self.indices) // batch_size)
 
     def __len__(self) -> int:
@@ -58,22 +62,24 @@ class Batches(Dataset):
 
     def in_order(self) -> Iterator[Batch]:
         """Yield the same batches at every call."""
-        return map(self._load, self._group(self.lengths))
+        return map(self._load, self._group(self.indices, self.lengths))
 
-    def shuffled(self, rng: np.random.Generator) -> Iterator[Batch]:
-        """Yield random batches of like lengths.
+    def shuffled(self, rng: np.random.Generator, progress: float = 1.0) -> Iterator[Batch]:
+        """Yield random batches of like lengths, for an epoch that ends at `progress`.
 
         Lengths are ranked within each stratum, so that every batch has its share of each. Where
         length predicts the class, a batch of one class would give BatchNorm the answer.
         """
-        jitter = np.exp(rng.normal(0, _LENGTH_JITTER, len(self)))
-        ranks, _ = _rank_in_strata(self.lengths * jitter, self.strata, rng)
-        groups = self._group(ranks)
+        used = ~self.withheld | (progress > self.join_at)
+        lengths = self.lengths[used] * np.exp(rng.normal(0, _LENGTH_JITTER, used.sum()))
+        ranks, _ = _rank_in_strata(lengths, self.strata[used], rng)
+        groups = self._group(self.indices[used], ranks)
         return (self._load(groups[i]) for i in rng.permutation(len(groups)))
 
-    def _group(self, keys: np.ndarray) -> list[np.ndarray]:
-        # Even sizes, since a small last batch makes a noisy step.
-        return np.array_split(self.indices[np.argsort(keys, kind="stable")], self.n_batches)
+    def _group(self, indices: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+        # Even sizes, since a small last batch makes a noisy step. Every epoch has as many.
+        ordered = indices[np.argsort(keys, kind="stable")]
+        return np.array_split(np.resize(ordered, max(len(ordered), self.n_batches)), self.n_batches)
 
     def _load(self, indices: np.ndarray) -> Batch:
         inputs, targets, size = self.data.batch(indices)

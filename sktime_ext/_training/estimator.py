@@ -109,6 +109,7 @@ class NeuralEstimator(Estimator, ABC):
         auto_steps: int,
         averaging: float,
         last_lr: float = 0.0,
+        gap_penalty: float = 0.0,
         prepare: Callable[[Any], None] | None = None,
         extra_parts: Sequence[Callback] = (),
     ) -> None:
@@ -145,6 +146,7 @@ class NeuralEstimator(Estimator, ABC):
             auto_steps=auto_steps,
             averaging=averaging,
             last_lr=last_lr,
+            gap_penalty=gap_penalty,
             identity=[repr(type(self)), parameters, start and export_weights(start)],
         )
         trained = fit_module(build, task, train, valid, settings, extra_parts)
@@ -176,3 +178,10 @@ class NeuralEstimator(Estimator, ABC):
             weights: Any = self.module_  # still arrays, and upgraded to this format
             self.module_ = build_seeded(self._build_module, 0).eval()
             import_weights(self.module_, weights)
+
+
+def has_validation(X_val: Any, y_val: Any) -> bool:
+    """Say whether `fit` got validation data, and refuse half of it."""
+    if (X_val is None) != (y_val is None):
+        raise ValueError("X_val and y_val go together: pass both, or neither.")
+    return X_val is not None

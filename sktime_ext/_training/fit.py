@@ -46,6 +46,7 @@ class Settings:
     auto_steps: int = 1000  # max_epochs="auto" runs about this many, in whole epochs
     averaging: float = 0.0  # the share of all steps that the running mean of the weights spans
     last_lr: float = 0.0  # the share of the peak learning rate that the cycle ends on
+    gap_penalty: float = 0.0  # see KeepBestEpoch
     identity: Any = None  # all but data and callbacks that sets this fit's checkpoint apart
 
 
@@ -118,7 +119,7 @@ def _built_in_parts(settings: Settings, n_epochs: int, validates: bool) -> list[
         parts.append(WeightAveraging(settings.averaging))
     if settings.early_stopping and validates:
         # The loss often stalls while the learning rate is high, which is a quarter of the run.
-        parts.append(KeepBestEpoch(patience=max(5, n_epochs // 4)))
+        parts.append(KeepBestEpoch(max(5, n_epochs // 4), settings.gap_penalty))
     return parts
 
 

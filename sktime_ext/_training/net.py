@@ -95,7 +95,7 @@ class Net(NeuralNet):
         if not training:
             return dataset.in_order()
         rng = np.random.default_rng([self.seed, len(self.history)])
-        batches = dataset.shuffled(rng)
+        batches = dataset.shuffled(rng, (len(self.history) + 1) / self.max_epochs)
         generator = torch.Generator(self.device).manual_seed(int(rng.integers(2**63)))
         set_generator(self.module_, generator)
         set_generator(self.criterion_, generator)
@@ -190,7 +190,7 @@ class Net(NeuralNet):
             raise _diverged(f"the loss in epoch {len(self.history)}")
         lowest = min((row[name] for row in self.history if name in row), default=math.inf)
         self.history.record(name, loss)
-        self.history.record(f"{name}_best", loss <= lowest)
+        self.history.record(f"{name}_best", loss < lowest)
 
 
 class RegressorNet(Net, RegressorMixin):

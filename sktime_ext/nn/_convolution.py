@@ -16,7 +16,10 @@ class FrameBatchNorm(nn.BatchNorm1d):
         """Normalise ``(n_frames, width)``."""
         statistics = self.running_mean, self.running_var
         training = self.training and len(input) > 1
-        return F.batch_norm(input, *statistics, self.weight, self.bias, training, eps=self.eps)
+        momentum = self.momentum or 0.0
+        return F.batch_norm(
+            input, *statistics, self.weight, self.bias, training, momentum, self.eps
+        )
 
 
 def convolve(conv: nn.Conv1d, x: Tensor) -> Tensor:

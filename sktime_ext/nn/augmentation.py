@@ -22,8 +22,11 @@ _SPREAD = {
     "floor": 1.5,
 }
 _QUIET, _HISS = 3.3, 0.2  # the lowest noise floor under a spectrogram's peak, and its grain
-_MAX_MIXED_CHANNELS = 16
-_STEERING_RATE = 0.01
+_MAX_MIXED_CHANNELS = 16  # up to a few sensors of three axes each
+# More channels than that are separate measurements, in which a network can memorise any case.
+# This share of them is zeroed at full strength.
+_DROPPED_CHANNELS = 0.4
+_STEERING_RATE = 0.01  # per step, so that the strength follows the last hundred or so
 
 
 class Augmentation(Stochastic):
@@ -66,9 +69,13 @@ class Augmentation(Stochastic):
         self.strength.add_((1 - error / target).clamp(min=-2), alpha=_STEERING_RATE)
         self.strength.clamp_(0, self.limit)
 
-    @torch.no_grad()
     def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
         """Distort ``(n_cases, n_timepoints, n_channels)``; what follows `lengths` is undefined."""
+        return self.distort(x, lengths)[0]
+
+    @torch.no_grad()
+    def distort(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the same, and the fractional place in the old case that each time point shows."""
         n_cases, n_timepoints, n_channels = x.shape
         # Some cases are barely changed, so the true ones stay the likeliest.
         size = 2 * self.strength * x.new_empty(n_cases, 1, 1).uniform_(generator=self.generator)
@@ -84,10 +91,11 @@ class Augmentation(Stochastic):
         warp = F.pad(log_speed.softmax(2).cumsum(2), (1, 0)).mT
         start, end = noise("ends", 2, 1).split(1, 1)
         warp = start + warp * (1 + end - start)
-        x = _read_at(x, _curve(warp, time)[..., 0].clamp_(0, 1) * last)
+        places = _curve(warp, time)[..., 0].clamp_(0, 1) * last
+        x = read_at(x, places)
         if self.ordered:
             bands = torch.arange(n_channels, device=x.device) * (1 + noise("bands", 1, 1)[:, 0])
-            x = _read_at(x.mT, bands.clamp_(0, n_channels - 1)).mT
+            x = read_at(x.mT, bands.clamp_(0, n_channels - 1)).mT
             floor = x.mean(2, keepdim=True).amax(1, keepdim=True) - _QUIET
             floor = floor + noise("floor", 1, 1).abs()
             floor = floor + _smooth(noise("floor", 1, 4) / 4, n_channels)
@@ -104,7 +112,11 @@ class Augmentation(Stochastic):
         log_gain = noise("gain", 1, 1) + noise("envelope", 5, n_curves)
         level = mean + noise("level", 1, len(self.levels)) @ self.levels
         offset = level + noise("drift", 4, n_curves)
-        return torch.addcmul(_curve(offset, time), x, _curve(log_gain.exp(), time))
+        x = torch.addcmul(_curve(offset, time), x, _curve(log_gain.exp(), time))
+        if n_channels > _MAX_MIXED_CHANNELS and not self.ordered:
+            chance = x.new_empty(n_cases, 1, n_channels).uniform_(generator=self.generator)
+            x = x * (chance >= _DROPPED_CHANNELS * size)
+        return x, places
 
 
 def _smooth(knots: Tensor, size: int) -> Tensor:
@@ -113,10 +125,10 @@ def _smooth(knots: Tensor, size: int) -> Tensor:
 
 def _curve(knots: Tensor, time: Tensor) -> Tensor:
     """Return at `time` in [0, 1] the broken line through evenly spaced `knots`."""
-    return _read_at(knots, time * (knots.shape[1] - 1))
+    return read_at(knots, time * (knots.shape[1] - 1))
 
 
-def _read_at(x: Tensor, positions: Tensor) -> Tensor:
+def read_at(x: Tensor, positions: Tensor) -> Tensor:
     """Interpolate ``(n_cases, n_rows, width)`` at fractional rows ``(n_cases, n_positions)``."""
     n_cases, n_rows, width = x.shape
     first = torch.arange(0, n_cases * n_rows, n_rows, device=x.device)[:, None]

@@ -5,10 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from ._convolution import FrameBatchNorm, convolve
 from .dropout import Dropout
 from .packing import Packing
+
+_MAX_SCORES = 2**22  # held at once by attention on a CPU: 16 MB, of which a few copies exist
+_MAX_GPU_SCORES = 2**26
 
 
 class FeedForward(nn.Sequential):
@@ -66,18 +70,36 @@ class RelativeSelfAttention(nn.Module):
         qkv = packing.unpack(self.qkv(self.norm(frames)))
         # Heads come first, so that one product a head scores the lags of all the cases.
         q, k, v = qkv.unflatten(2, (3, self.n_heads, -1)).permute(2, 3, 0, 1, 4).contiguous()
-        scale = q.shape[-1] ** -0.5
-        lags = self.position(_lag_encoding(n_frames, frames)) * scale
+        lags = self.position(_lag_encoding(n_frames, frames)) * q.shape[-1] ** -0.5
         lags = lags.unflatten(1, (self.n_heads, -1)).permute(1, 2, 0)
+        barrier = None if packing.valid is None else packing.valid[:, None].to(q.dtype).log()
+        most = _MAX_SCORES if frames.is_cpu else _MAX_GPU_SCORES
+        n_queries = max(1, most // (self.n_heads * n_cases * n_frames))
+        if n_queries >= n_frames:
+            mixed = self._attend(q, k, v, lags, barrier)
+        else:
+            # Memory stays linear in the frames: the backward pass scores each block again.
+            blocks = []
+            for start in range(0, n_frames, n_queries):
+                stop = min(start + n_queries, n_frames)
+                reached = lags[..., n_frames - stop : 2 * n_frames - 1 - start]
+                block = q[:, :, start:stop], k, v, reached, barrier
+                blocks.append(
+                    checkpoint(self._attend, *block, use_reentrant=False, preserve_rng_state=False)
+                )
+            mixed = torch.cat(blocks, 2)
+        return self.dropout(self.out(packing.pack(mixed.permute(1, 2, 0, 3))))
+
+    def _attend(
+        self, q: Tensor, k: Tensor, v: Tensor, lags: Tensor, barrier: Tensor | None
+    ) -> Tensor:
+        """Mix the values ``(n_heads, n_cases, n_frames, width)`` for a run of queries."""
         by_lag = torch.bmm((q + self.position_bias).flatten(1, 2), lags)
-        scores = _RelativeShift.apply(by_lag.view(-1, n_frames, 2 * n_frames - 1))
+        scores = _RelativeShift.apply(by_lag.view(-1, q.shape[2], lags.shape[2]))
         queries = (q + self.content_bias).flatten(0, 1)
-        scores = torch.baddbmm(scores, queries, k.flatten(0, 1).mT, alpha=scale)
-        scores = scores.view(self.n_heads, n_cases, n_frames, n_frames)
-        if packing.valid is not None:
-            scores = scores + packing.valid[:, None].to(scores.dtype).log()
-        mixed = (self.softmax(scores) @ v).permute(1, 2, 0, 3)
-        return self.dropout(self.out(packing.pack(mixed)))
+        scores = torch.baddbmm(scores, queries, k.flatten(0, 1).mT, alpha=q.shape[-1] ** -0.5)
+        scores = scores.view(*q.shape[:3], -1)
+        return self.softmax(scores if barrier is None else scores + barrier) @ v
 
 
 def _lag_encoding(n_frames: int, like: Tensor) -> Tensor:
@@ -97,8 +119,9 @@ class _RelativeShift(torch.autograd.Function):
 
     @staticmethod
     def by_key(by_lag: Tensor) -> Tensor:
-        n, t, n_lags = by_lag.shape
-        return by_lag.as_strided((n, t, t), (t * n_lags, n_lags - 1, 1), t - 1)
+        n, n_queries, n_lags = by_lag.shape
+        shape = n, n_queries, n_lags - n_queries + 1
+        return by_lag.as_strided(shape, (n_queries * n_lags, n_lags - 1, 1), n_queries - 1)
 
     @staticmethod
     def forward(ctx: Any, by_lag: Tensor) -> Tensor:

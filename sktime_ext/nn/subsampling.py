@@ -1,7 +1,7 @@
 """The convolutional front end, which turns samples into fewer, wider frames."""
 
 from collections.abc import Sequence
-from math import isqrt
+from math import isqrt, prod
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -25,23 +25,26 @@ class ConvSubsampling(nn.Module):
         Width of the input.
     d_model : int
         Width of the output.
-    factor : int
-        Samples a frame. A case of n samples gives ``ceil(n / factor)`` frames.
+    factor : int or list of dict
+        Samples per frame. A case of n samples gives ``ceil(n / factor)`` frames. A list gives
+        each stage's ``reach`` (half its filter length), ``stride`` and ``pooling`` instead.
     dropout : float, default=0.0
         Dropout rate of the output.
     """
 
-    def __init__(self, n_channels: int, d_model: int, factor: int, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        n_channels: int,
+        d_model: int,
+        factor: int | list[dict[str, int]],
+        dropout: float = 0.0,
+    ) -> None:
         super().__init__()
-        pooling = _largest_divisor(factor, MAX_POOLING)
-        stride, last = factor // pooling, _largest_divisor(pooling, isqrt(pooling))
-        # With many channels, a short filter already has enough weights to tell shapes apart.
-        reach = max(4 if n_channels <= 32 else 1, 2 * stride * (stride > 1))
+        stages = factor if isinstance(factor, list) else plan_stages(n_channels, factor)
+        self.factor = prod(stage["stride"] * stage["pooling"] for stage in stages)
         self.stages = nn.ModuleList(
-            [
-                _Stage(n_channels, d_model, reach, stride, pooling // last),
-                _Stage(d_model, d_model, 2, 1, last),
-            ]
+            _Stage(d_model if index else n_channels, d_model, **stage)
+            for index, stage in enumerate(stages)
         )
         self.out = nn.Sequential(nn.Linear(d_model, d_model), Dropout(dropout))
 
@@ -55,6 +58,18 @@ class ConvSubsampling(nn.Module):
         for stage in self.stages:
             x, counts = stage(x, counts)
         return self.out(x), counts
+
+
+def plan_stages(n_channels: int, factor: int) -> list[dict[str, int]]:
+    """Share a subsampling factor between a stride and the two stages' pooling."""
+    pooling = _largest_divisor(factor, MAX_POOLING)
+    stride, last = factor // pooling, _largest_divisor(pooling, isqrt(pooling))
+    # With many channels, a short filter already has enough weights to tell shapes apart.
+    reach = max(4 if n_channels <= 32 else 1, 2 * stride * (stride > 1))
+    return [
+        {"reach": reach, "stride": stride, "pooling": pooling // last},
+        {"reach": 2, "stride": 1, "pooling": last},
+    ]
 
 
 class _Stage(nn.Module):

@@ -108,3 +108,16 @@ def test_augmentation_reads_no_padding_and_fades_to_nothing(ordered):
     result = augmentation(x, lengths)
     assert_close(result[0], x[0], atol=1e-4, rtol=0)
     assert_close(result[1, :8], x[1, :8], atol=1e-4, rtol=0)
+
+
+def test_attention_in_blocks_gives_the_same_values_and_gradients(monkeypatch):
+    encoder = build_seeded(lambda: ConformerEncoder(8, 1, 2, 3), 0).double()
+    x = torch.linspace(0, 900, 3 * 23 * 8, dtype=torch.float64).sin().view(3, 23, 8)
+
+    def results():
+        output = encoder(x, [23, 9, 17])
+        return output, *torch.autograd.grad((output * x).sum(), list(encoder.parameters()))
+
+    whole = results()
+    monkeypatch.setattr("sktime_ext.nn.conformer._MAX_SCORES", 2 * 3 * 23 * 5)
+    torch.testing.assert_close(results(), whole)

@@ -2,8 +2,10 @@
 
 from .classifier import ConformerClassifier
 from .regressor import ConformerRegressor
+from .segmenter import ConformerSegmenter
 
-__all__ = ["ConformerClassifier", "ConformerRegressor"]
+__all__ = ["ConformerClassifier", "ConformerRegressor", "ConformerSegmenter"]
 
 # Saved models and skops' lists of trusted types name the classes by this module.
-ConformerClassifier.__module__ = ConformerRegressor.__module__ = __name__
+for _estimator in (ConformerClassifier, ConformerRegressor, ConformerSegmenter):
+    _estimator.__module__ = __name__

@@ -5,18 +5,21 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 
-from ..._inputs.targets import read_classes
-from ..._inputs.weights import weigh_classes
-from .base import BaseConformer
+from ..._inputs.targets import accuracy, read_classes
+from ..._training.estimator import has_validation
+from .base import class_indices, class_weights
+from .whole_series import Labelled, WholeSeriesConformer
 
 
-class ConformerClassifier(ClassifierMixin, BaseConformer):
+class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
     """Classify whole series, of any lengths and channels, with a Conformer (Gulati et al. 2020).
 
-    Channels are standardised inside, and padding reaches no convolution, statistic or pool.
+    By default its prediction is blended with that of :class:`HiPPOClassifier`, which is strong
+    where a network has too few cases to learn from. Scaling and gaps are handled inside.
 
     Parameters
     ----------
@@ -29,27 +32,34 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
     kernel_size : int, default=7
         The odd length of the depthwise filters, in frames.
     subsampling : int or "auto", default="auto"
-        Time points a frame. "auto" leaves a typical training case a few dozen frames.
+        Time points per frame. "auto" leaves a typical training case a few dozen frames.
     pooling : {"attentive", "mean", "max", "mean-max"}, default="mean-max"
         How the frames become one vector. "attentive" is a weighted mean and deviation.
     dropout : float, default=0.0
-        The share of each branch's outputs dropped in training.
+        Dropout rate of each residual branch.
+    normalize : {"auto", "case", "global"}, default="auto"
+        "case" centres and scales each case by itself, and gives the network its level and size
+        as features. "global" scales all cases alike. "auto" is "case", unless a typical channel
+        has under 20 readings.
     augment : bool or "auto", default="auto"
         Random warps of time, gains and offsets in training. "auto" keeps them too weak to
         erase the target; True holds them at full strength.
+    blend : float or "auto", default="auto"
+        The weight of the closed-form model, from 0 (the network alone) to 1. "auto" weighs the
+        two on cases that neither has seen.
     class_weight : dict or "balanced", optional
         Weights of the classes in the loss. "balanced" gives each the same total.
     max_epochs : int or "auto", default="auto"
-        Passes over the data. "auto" takes a budget of steps, but at least five passes.
+        Passes over the data. "auto" takes more steps for more cases, and at least five passes.
     batch_size : int or "auto", default="auto"
-        Cases in a step. "auto" takes more where they are many, and fewer where they are long.
+        Cases per step. "auto" takes more where they are many, and fewer where they are long.
     lr : float, default=0.005
         The peak learning rate of the one-cycle schedule.
     weight_decay : float, default=0.4
         AdamW's decay of the weight matrices.
     early_stopping : bool or "auto", default="auto"
         Whether to hold cases out, and keep the epoch with the least loss on them. "auto" does
-        not: accuracy goes on rising after that loss has turned.
+        so only if `fit` gets `X_val`: accuracy goes on rising after that loss has turned.
     validation_fraction : float, default=0.15
         The share of cases to hold out.
     callbacks : list, optional
@@ -60,7 +70,7 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
     checkpoint : str or path, optional
         A folder to save the training to, and to resume it from.
     device : str or torch.device, default="auto"
-        "auto" takes CUDA, then MPS, then the CPU.
+        "auto" takes CUDA if there is one, and otherwise the CPU.
     precision : {"auto", "float32", "bf16"}, default="auto"
         "auto" trains in bfloat16 on GPUs that have it. Predictions never use it.
     random_state : int or RandomState, optional
@@ -71,15 +81,21 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels.
+        The sorted labels, or the column numbers of an indicator `y`.
+    blend_ : float
+        The weight of the closed-form model.
+    normalize_ : {"case", "global"}
+        How cases are scaled.
     subsampling_ : int
-        Time points a frame.
+        Time points per frame.
     module_ : torch.nn.Module
         The network.
     history_ : list of dict
         Each epoch's losses, learning rate and duration.
     n_channels_in_ : int
         The number of channels.
+    channel_names_in_ : ndarray of shape (n_channels_in_,)
+        Their names, if the training cases had names.
     n_features_in_ : int
         The width of `X`, if it was 2D.
 
@@ -94,6 +110,7 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
     """
 
     classes_: np.ndarray
+    _multilabel_: bool
 
     def __init__(
         self,
@@ -105,7 +122,9 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         subsampling: int | str = "auto",
         pooling: str = "mean-max",
         dropout: float = 0.0,
+        normalize: str = "auto",
         augment: bool | str = "auto",
+        blend: float | str = "auto",
         class_weight: dict[Any, float] | str | None = None,
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
@@ -129,7 +148,9 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
             subsampling=subsampling,
             pooling=pooling,
             dropout=dropout,
+            normalize=normalize,
             augment=augment,
+            blend=blend,
             max_epochs=max_epochs,
             batch_size=batch_size,
             lr=lr,
@@ -146,18 +167,23 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         )
         self.class_weight = class_weight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train the network.
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+    ) -> Self:
+        """Fit the closed-form model and the network.
 
         Parameters
         ----------
         X : array, DataFrame or list
             ``(n_cases, n_channels, n_timepoints)``, ``(n_cases, n_timepoints)``, or a list of
-            cases of any lengths.
-        y : array-like of shape (n_cases,)
-            Labels of any one type.
+            cases of any lengths. NaN is a missing value.
+        y : array-like of shape (n_cases,) or (n_cases, n_labels)
+            Labels of any one type, or an indicator matrix of 0 and 1 for several labels per case.
         sample_weight : array-like of shape (n_cases,), optional
             Weights of the cases in the loss. A weight of 0 leaves the case out.
+        X_val, y_val : optional
+            Validation cases, which take the place of a random split. They decide early stopping
+            and the blend, and are not trained on.
 
         Returns
         -------
@@ -165,17 +191,19 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
             The fitted classifier.
         """
         with self._fitting(resume=self._warm):
-            y = read_classes(y, type(self).__name__)
-            cases, y, weight = self._read_training(X, y, sample_weight)
-            classes, codes = np.unique(y, return_inverse=True)
-            weight = weigh_classes(self.class_weight, classes, codes, weight)
-            new_head = not (self._warm and set(classes) <= set(self.classes_))
-            if new_head:
-                self.classes_ = classes
-            if len(self.classes_) < 2:
-                raise ValueError(f"y has only one class, {classes[0]}; it takes two to classify.")
-            codes = np.searchsorted(self.classes_, classes)[codes]
-            self._fit(cases, codes, weight, len(self.classes_), new_head)
+            name = type(self).__name__
+            data = self._read_training(
+                X, read_classes(y, name, allow_indicator=True), sample_weight
+            )
+            new_head = self._set_classes(data.y)
+            codes = self._encode(data.y)
+            by_class = self._class_weights(codes, data.weight)
+            valid = None
+            if has_validation(X_val, y_val):
+                labels = read_classes(y_val, name, allow_indicator=self._multilabel_)
+                valid = _weighed(self._read_validation(X_val, self._encode(labels)), by_class)
+            data = _weighed(data._replace(y=codes), by_class)
+            self._fit(data, valid, len(self.classes_), new_head)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -191,7 +219,8 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
         ndarray of shape (n_cases, n_classes)
             In float32, in the order of `classes_`.
         """
-        return softmax(self._apply("forward", self._read_fitted(X)), axis=1)
+        logits = self._outputs(self._read_fitted(X))
+        return (expit(logits) if self._multilabel_ else softmax(logits, axis=1)).astype(np.float32)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each case's likeliest label.
@@ -203,8 +232,67 @@ class ConformerClassifier(ClassifierMixin, BaseConformer):
 
         Returns
         -------
-        ndarray of shape (n_cases,)
-            Labels from `classes_`.
+        ndarray of shape (n_cases,) or (n_cases, n_labels)
+            Labels from `classes_`, or an indicator matrix if `fit` got one.
         """
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        logits = self._outputs(self._read_fitted(X))
+        return (logits > 0).astype(int) if self._multilabel_ else self.classes_[logits.argmax(1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. With several labels, a case counts if all of them are right.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+        y : array-like of shape (n_cases,) or (n_cases, n_labels)
+            The true labels.
+        sample_weight : array-like of shape (n_cases,), optional
+            Weights of the cases.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
+        return accuracy(y, self.predict(X), sample_weight)
+
+    def _set_classes(self, y: np.ndarray) -> bool:
+        """Set `classes_`, and say whether they need a new last layer."""
+        multilabel = y.ndim == 2
+        if multilabel and self.class_weight is not None:
+            raise ValueError(
+                "class_weight needs one label per case, but y has several columns. Weight the "
+                "cases with sample_weight."
+            )
+        classes = np.arange(y.shape[1]) if multilabel else np.unique(y)
+        if self._warm and multilabel == self._multilabel_:
+            new, known = set(classes), set(self.classes_)
+            if new == known or (new < known and not multilabel):
+                return False
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes[0]}; it takes two to classify.")
+        self.classes_, self._multilabel_ = classes, multilabel
+        return True
+
+    def _class_weights(self, codes: np.ndarray, weight: np.ndarray) -> np.ndarray | None:
+        if self._multilabel_:
+            return None
+        totals = np.bincount(codes, weight, len(self.classes_))
+        return class_weights(self.class_weight, self.classes_, totals)
+
+    def _encode(self, y: np.ndarray) -> np.ndarray:
+        if not self._multilabel_:
+            return class_indices(y, self.classes_)
+        if y.shape[1:] != self.classes_.shape:
+            raise ValueError(f"y_val has shape {y.shape}, but y has {len(self.classes_)} columns.")
+        return y
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _weighed(data: Labelled, by_class: np.ndarray | None) -> Labelled:
+    return data if by_class is None else data._replace(weight=data.weight * by_class[data.y])

@@ -7,14 +7,19 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from ..._inputs.targets import read_numbers
-from .base import BaseConformer
+from ..._training.estimator import has_validation
+from .whole_series import WholeSeriesConformer
+
+# Cases this short are the rows of a table, for which scikit-learn expects a float64 result not to
+# move with the batch at all. The network runs in float64 on them, and in float32 on all others.
+_TABLE_WIDTH = 4
 
 
-class ConformerRegressor(RegressorMixin, BaseConformer):
+class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
     """Predict one or many numbers from each whole series, with a Conformer.
 
     It is the network of :class:`ConformerClassifier`, trained on the squared error of targets
-    that are standardised inside.
+    that are standardised inside. By default it is blended with :class:`HiPPORegressor`.
 
     Parameters
     ----------
@@ -27,18 +32,25 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
     kernel_size : int, default=7
         The odd length of the depthwise filters, in frames.
     subsampling : int or "auto", default="auto"
-        Time points a frame. "auto" leaves a typical training case a few dozen frames.
+        Time points per frame. "auto" leaves a typical training case a few dozen frames.
     pooling : {"attentive", "mean", "max", "mean-max"}, default="mean-max"
         How the frames become one vector. "attentive" is a weighted mean and deviation.
     dropout : float, default=0.0
-        The share of each branch's outputs dropped in training.
+        Dropout rate of each residual branch.
+    normalize : {"auto", "case", "global"}, default="auto"
+        "case" centres and scales each case by itself, and gives the network its level and size
+        as features. "global" scales all cases alike. "auto" is "case", unless a typical channel
+        has under 20 readings.
     augment : bool or "auto", default="auto"
         Random warps of time, gains and offsets in training. "auto" keeps them too weak to
         erase the target; True holds them at full strength.
+    blend : float or "auto", default="auto"
+        The weight of the closed-form model, from 0 (the network alone) to 1. "auto" weighs the
+        two on cases that neither has seen.
     max_epochs : int or "auto", default="auto"
-        Passes over the data. "auto" takes a budget of steps, but at least five passes.
+        Passes over the data. "auto" takes more steps for more cases, and at least five passes.
     batch_size : int or "auto", default="auto"
-        Cases in a step. "auto" takes more where they are many, and fewer where they are long.
+        Cases per step. "auto" takes more where they are many, and fewer where they are long.
     lr : float, default=0.005
         The peak learning rate of the one-cycle schedule.
     weight_decay : float, default=0.4
@@ -56,7 +68,7 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
     checkpoint : str or path, optional
         A folder to save the training to, and to resume it from.
     device : str or torch.device, default="auto"
-        "auto" takes CUDA, then MPS, then the CPU.
+        "auto" takes CUDA if there is one, and otherwise the CPU.
     precision : {"auto", "float32", "bf16"}, default="auto"
         "auto" trains in bfloat16 on GPUs that have it. Predictions never use it.
     random_state : int or RandomState, optional
@@ -68,14 +80,20 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
     ----------
     target_mean_, target_scale_ : ndarray of shape () or (n_targets,)
         The training targets' means and standard deviations.
+    blend_ : float
+        The weight of the closed-form model.
+    normalize_ : {"case", "global"}
+        How cases are scaled.
     subsampling_ : int
-        Time points a frame.
+        Time points per frame.
     module_ : torch.nn.Module
         The network.
     history_ : list of dict
         Each epoch's losses, learning rate and duration.
     n_channels_in_ : int
         The number of channels.
+    channel_names_in_ : ndarray of shape (n_channels_in_,)
+        Their names, if the training cases had names.
     n_features_in_ : int
         The width of `X`, if it was 2D.
 
@@ -92,18 +110,23 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
     target_mean_: np.ndarray
     target_scale_: np.ndarray
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train the network.
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+    ) -> Self:
+        """Fit the closed-form model and the network.
 
         Parameters
         ----------
         X : array, DataFrame or list
             ``(n_cases, n_channels, n_timepoints)``, ``(n_cases, n_timepoints)``, or a list of
-            cases of any lengths.
+            cases of any lengths. NaN is a missing value.
         y : array-like of shape (n_cases,) or (n_cases, n_targets)
             Targets, in any units.
         sample_weight : array-like of shape (n_cases,), optional
             Weights of the cases in the loss. A weight of 0 leaves the case out.
+        X_val, y_val : optional
+            Validation cases, which take the place of a random split. They decide early stopping
+            and the blend, and are not trained on.
 
         Returns
         -------
@@ -111,16 +134,18 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
             The fitted regressor.
         """
         with self._fitting(resume=self._warm):
-            y = read_numbers(y, type(self).__name__)
-            cases, y, weight = self._read_training(X, y, sample_weight)
-            new_head = not (self._warm and self.target_mean_.shape == y.shape[1:])
+            data = self._read_training(X, read_numbers(y, type(self).__name__), sample_weight)
+            new_head = not (self._warm and self.target_mean_.shape == data.y.shape[1:])
             if new_head:
-                self.target_mean_ = np.asarray(y.mean(axis=0))
+                self.target_mean_ = np.asarray(data.y.mean(axis=0))
             if new_head or not self.target_scale_.all():
-                self.target_scale_ = np.asarray((y - y[0]).std(axis=0))
-            y = (y - self.target_mean_) / np.where(self.target_scale_ > 0, self.target_scale_, 1)
-            y = y.reshape(len(y), -1).astype(np.float32)
-            self._fit(cases, y, weight, y.shape[1], new_head)
+                self.target_scale_ = np.asarray((data.y - data.y[0]).std(axis=0))
+            valid = None
+            if has_validation(X_val, y_val):
+                targets = self._standardise(read_numbers(y_val, type(self).__name__))
+                valid = self._read_validation(X_val, targets)
+            data = data._replace(y=self._standardise(data.y))
+            self._fit(data, valid, data.y.shape[1], new_head)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -137,9 +162,15 @@ class ConformerRegressor(RegressorMixin, BaseConformer):
             In float64, shaped as `y` was.
         """
         cases = self._read_fitted(X)
-        outputs = self._apply("forward", cases, double=cases.dtype == np.float64)
-        outputs = outputs.astype(np.float64).reshape(-1, *self.target_mean_.shape)
+        double = cases.dtype == np.float64 and cases.width <= _TABLE_WIDTH
+        outputs = self._outputs(cases, double=double).reshape(-1, *self.target_mean_.shape)
         return outputs * self.target_scale_ + self.target_mean_
+
+    def _standardise(self, y: np.ndarray) -> np.ndarray:
+        y = y.reshape(len(y), -1)
+        if y.shape[1] != self.target_mean_.size:
+            raise ValueError(f"y_val has {y.shape[1]} targets, but y has {self.target_mean_.size}.")
+        return (y - self.target_mean_) / np.where(self.target_scale_ > 0, self.target_scale_, 1)
 
     @property
     def _stops_early(self) -> bool:

@@ -38,9 +38,10 @@ def tones(kind, n, seed):
 
 
 @pytest.mark.parametrize("kind", ["frequency", "amplitude", "duration"])
-def test_augmentation_does_not_erase_the_label(kind):
-    model = ConformerClassifier(**SMALL | {"max_epochs": 60}).fit(*tones(kind, 64, 0))
-    assert model.score(*tones(kind, 100, 1)) >= 0.95
+@pytest.mark.parametrize("seed", range(2))
+def test_augmentation_does_not_erase_the_label(kind, seed):
+    model = ConformerClassifier(**SMALL | {"max_epochs": 60, "random_state": seed}, blend=0)
+    assert model.fit(*tones(kind, 64, seed)).score(*tones(kind, 100, seed + 10)) >= 0.95
 
 
 @pytest.mark.parametrize(
@@ -50,10 +51,12 @@ def test_augmentation_does_not_erase_the_label(kind):
 def test_a_telling_statistic_limits_the_augmentation(estimator, kind, is_limited):
     class Limit(Callback):
         def on_train_begin(self, net, **kwargs):
-            self.value = net.criterion_.augmentation.limit
+            self.value = net.criterion_.distortion.augmentation.limit
 
     limit = Limit()
-    estimator(**SMALL | {"max_epochs": 1}, callbacks=[limit]).fit(*tones(kind, 40, 0))
+    estimator(**SMALL | {"max_epochs": 1}, normalize="global", blend=0, callbacks=[limit]).fit(
+        *tones(kind, 40, 0)
+    )
     assert (limit.value < 0.3) == is_limited
 
 
@@ -112,23 +115,33 @@ def test_probabilities_follow_the_weighted_class_shares(class_weight, weight, sh
     assert model.predict_proba(np.zeros((1, 4)))[0, 1] == pytest.approx(share, abs=0.04)
 
 
-def test_the_regressor_fits_targets_in_any_units():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("blend", ["auto", 0])
+def test_the_regressor_fits_targets_in_any_units(blend, seed):
+    rng = np.random.default_rng(seed)
     size, slope = rng.uniform(1, 2, (2, 150, 1))
     X = size * np.sin(np.arange(24)) + slope * np.linspace(-1, 1, 24)
     y = np.hstack([size * 1e-6, slope + 1e9, np.full_like(size, 7)])
-    model = ConformerRegressor(**SMALL | {"max_epochs": 40}).fit(X[:100], y[:100])
+    model = ConformerRegressor(**SMALL | {"max_epochs": 40, "random_state": seed}, blend=blend).fit(
+        X[:100], y[:100]
+    )
     errors = model.predict(X[100:]) - y[100:]
-    assert (np.sqrt(np.mean(errors**2, 0)) <= 0.3 * y.std(0)).all()
+    # The targets are exact functions of X, so 96% of their variance is little to ask.
+    assert (np.sqrt(np.mean(errors**2, 0)) <= 0.2 * y.std(0)).all()
 
 
-def test_the_regressor_does_not_learn_noise_by_heart():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(400, 24)), rng.normal(size=400)
-    model = ConformerRegressor(**SMALL | {"max_epochs": 60}).fit(X[:100], y[:100])
-    assert model.score(X[100:], y[100:]) > -0.15
-    model.set_params(early_stopping=False).fit(X[:100], y[:100])
-    assert model.score(X[100:], y[100:]) < -0.15
+@pytest.mark.parametrize(
+    ("parameters", "overfits"),
+    [({}, False), ({"blend": 0}, False), ({"blend": 0, "early_stopping": False}, True)],
+)
+def test_the_regressor_does_not_learn_noise_by_heart(parameters, overfits):
+    scores = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(400, 24)), rng.normal(size=400)
+        model = ConformerRegressor(**SMALL | {"max_epochs": 60, "random_state": seed}, **parameters)
+        scores.append(model.fit(X[:100], y[:100]).score(X[100:], y[100:]))
+    assert [score < -0.15 for score in scores] == [overfits] * 3, scores
 
 
 def test_warm_start_goes_on_and_can_take_new_classes():
@@ -184,4 +197,4 @@ def test_batches_of_like_lengths_do_not_give_the_class_away():
         rng, y = np.random.default_rng(seed), np.arange(96) % 2
         return [np.sin(np.arange(40 + 80 * label) / 2 + 7 * rng.random()) for label in y], y
 
-    assert ConformerClassifier(**SMALL).fit(*waves(0)).score(*waves(1)) == 1
+    assert ConformerClassifier(**SMALL, blend=0).fit(*waves(0)).score(*waves(1)) == 1

@@ -1,0 +1,83 @@
+"""Weighing the network against the closed-form model, on cases that neither was fitted to.
+
+Their outputs are added: log-probabilities, logits or standardised targets. The two weights need
+not sum to 1, so they also calibrate the result.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_softmax
+from skorch.callbacks import Callback
+
+from ..._training.averaging import WeightAveraging
+from ..._training.net import Net
+from .inference import apply_network
+from .scaling import Scaling, Series
+
+JOIN_AT = 0.5  # the share of the run after which the network is judged
+WITHHELD_SHARE, MOST_WITHHELD = 0.25, 500
+USUAL_WEIGHTS = 0.45, 0.55
+_PRIOR_DEVIATION = 0.2
+
+
+class HeldOut(NamedTuple):
+    """Cases to judge the two models on."""
+
+    cases: Series
+    y: np.ndarray  # class indices, an indicator matrix, or standardised targets
+    weight: np.ndarray
+    closed_form: np.ndarray  # its outputs from a fit without each case
+
+
+def weigh_models(module: Any, scaling: Scaling, held_out: HeldOut) -> tuple[float, float]:
+    """Return the likeliest weights of the network and of the closed-form model."""
+    outputs = np.stack([apply_network(module, held_out.cases, scaling), held_out.closed_form])
+    return fit_weights(outputs, held_out.y, held_out.weight)
+
+
+def fit_weights(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """Return the posterior mode under a Gaussian prior. `outputs` is (2, n_cases, n_outputs)."""
+    weight = weight / weight.mean() if weight.any() else weight
+    usual = np.array(USUAL_WEIGHTS)
+    variance = np.mean(np.square(np.tensordot(usual, outputs, 1) - y.reshape(len(y), -1))) + 1e-12
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, slopes = _losses(np.tensordot(weights, outputs, 1), y, variance)
+        surprise = (weights - usual) / _PRIOR_DEVIATION
+        gradient = np.einsum("mno,no,n->m", outputs, slopes, weight) + surprise / _PRIOR_DEVIATION
+        return weight @ losses + surprise @ surprise / 2, gradient
+
+    network, closed_form = minimize(objective, usual, jac=True, bounds=[(0, None)] * 2).x
+    return float(network), float(closed_form)
+
+
+def _losses(blended: np.ndarray, y: np.ndarray, variance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return each case's negative log-likelihood, and its gradient in the blended outputs."""
+    if y.ndim == 1:
+        logs, truth = log_softmax(blended, axis=1), y[:, None] == np.arange(blended.shape[1])
+        return -logs[truth], np.exp(logs) - truth
+    if y.dtype == bool:
+        return (np.logaddexp(0, blended) - y * blended).sum(axis=1), expit(blended) - y
+    return np.square(blended - y).sum(axis=1) / variance / 2, (blended - y) / variance
+
+
+class WeighBeforeJoining(Callback):
+    """Weighs the models on withheld cases, just before those join the training.
+
+    So the network ends up trained on every case. The weights are kept in the history, where a
+    checkpoint finds them.
+    """
+
+    def __init__(self, scaling: Scaling, held_out: HeldOut) -> None:
+        self.scaling, self.held_out = scaling, held_out
+
+    def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
+        if len(net.history) != int(JOIN_AT * net.max_epochs):
+            return
+        for _, part in net.callbacks_:
+            if isinstance(part, WeightAveraging):
+                part.use_mean()
+        weights = weigh_models(net.module_.eval(), self.scaling, self.held_out)
+        net.history.record("blend_weights", list(weights))

@@ -1,0 +1,371 @@
+"""A class for each time point of a recording."""
+
+from collections.abc import Iterator
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._base import check_count, check_output_size
+from ..._inputs.cases import Cases
+from ..._inputs.series import read_series
+from ..._inputs.targets import PartialLabels, accuracy, read_partial_labels
+from ..._inputs.weights import read_weights
+from ..._training.estimator import has_validation
+from . import sizing
+from .base import MAX_FRAMES, BaseConformer, class_indices, class_weights
+from .data import SeriesData
+from .network import SegmentNetwork
+from .scaling import measure_scaling
+from .survey import Sample, draw_sample, plan_distortion
+from .tasks import UNLABELLED, Segmentation
+from .windows import Piece, Runs, WindowData, WindowItems, Windows, labelled_runs, predict_pieces
+
+
+class ConformerSegmenter(BaseConformer):
+    """Label every time point of recordings of any length, with a Conformer.
+
+    It cuts the recordings into windows itself, and fades each window's prediction into the next.
+
+    Parameters
+    ----------
+    unlabelled : label, optional
+        The label of time points that are neither trained on nor scored. It may be NaN.
+    window : int or "auto", default="auto"
+        Time points that the network reads at once. "auto" is 64 frames.
+    d_model : int, default=64
+        The width of a frame.
+    n_layers : int, default=2
+        The number of Conformer blocks.
+    n_heads : int, default=4
+        Attention heads in a block; it must divide `d_model`.
+    kernel_size : int, default=7
+        The odd length of the depthwise filters, in frames.
+    subsampling : int or "auto", default="auto"
+        Time points per frame. "auto" gives a short segment about eight frames.
+    dropout : float, default=0.0
+        Dropout rate of each residual branch.
+    augment : bool or "auto", default="auto"
+        Random warps of time, which move the labels too, and gains and offsets in training.
+        "auto" keeps them too weak to erase the labels; True holds them at full strength.
+    class_weight : dict or "balanced", optional
+        Weights of the classes in the loss. "balanced" gives each the same total.
+    max_epochs : int or "auto", default="auto"
+        Passes over the windows. "auto" takes more steps for more windows.
+    batch_size : int or "auto", default="auto"
+        Windows per step.
+    lr : float, default=0.005
+        The peak learning rate of the one-cycle schedule.
+    weight_decay : float, default=0.4
+        AdamW's decay of the weight matrices.
+    early_stopping : bool or "auto", default="auto"
+        Whether to keep the epoch with the least validation loss. Without `X_val`, True holds out
+        stretches that no training window overlaps, and "auto" does not stop early.
+    validation_fraction : float, default=0.15
+        The share of windows to hold out.
+    callbacks : list, optional
+        skorch callbacks.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the present weights and scales. New classes get a new
+        last layer.
+    checkpoint : str or path, optional
+        A folder to save the training to, and to resume it from.
+    device : str or torch.device, default="auto"
+        "auto" takes CUDA if there is one, and otherwise the CPU.
+    precision : {"auto", "float32", "bf16"}, default="auto"
+        "auto" trains in bfloat16 on GPUs that have it. Predictions never use it.
+    random_state : int or RandomState, optional
+        Seeds the weights, the batches, the dropout and the augmentation.
+    verbose : bool or "auto", default="auto"
+        Whether to show a progress bar. "auto" does on a terminal and in a notebook.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels, without `unlabelled`.
+    window_ : int
+        Time points per window.
+    subsampling_ : int
+        Time points per frame.
+    module_ : torch.nn.Module
+        The network.
+    history_ : list of dict
+        Each epoch's losses, learning rate and duration.
+    n_channels_in_ : int
+        The number of channels.
+    channel_names_in_ : ndarray of shape (n_channels_in_,)
+        Their names, if the training recordings had names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sktime_ext import ConformerSegmenter
+    >>> labels = np.repeat(["rest", "walk", "rest", "walk"], [300, 200, 150, 350])
+    >>> signal = np.sin(np.arange(1000)) * np.where(labels == "walk", 1, 0.1)
+    >>> model = ConformerSegmenter(max_epochs=30, random_state=0).fit([signal], [labels])
+    >>> model.predict([signal[250:700]])[0][[0, 150, 320]].tolist()
+    ['rest', 'walk', 'rest']
+    """
+
+    classes_: np.ndarray
+
+    def __init__(
+        self,
+        *,
+        unlabelled: Any = None,
+        window: int | str = "auto",
+        d_model: int = 64,
+        n_layers: int = 2,
+        n_heads: int = 4,
+        kernel_size: int = 7,
+        subsampling: int | str = "auto",
+        dropout: float = 0.0,
+        augment: bool | str = "auto",
+        class_weight: dict[Any, float] | str | None = None,
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        lr: float = 0.005,
+        weight_decay: float = 0.4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.15,
+        callbacks: list[Any] | None = None,
+        warm_start: bool = False,
+        checkpoint: str | PathLike[str] | None = None,
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int | str = "auto",
+    ) -> None:
+        self.unlabelled = unlabelled
+        self.window = window
+        self.d_model = d_model
+        self.n_layers = n_layers
+        self.n_heads = n_heads
+        self.kernel_size = kernel_size
+        self.subsampling = subsampling
+        self.dropout = dropout
+        self.augment = augment
+        self.class_weight = class_weight
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.callbacks = callbacks
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.device = device
+        self.precision = precision
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+    ) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : list or array
+            Recordings of shape ``(n_channels, n_timepoints)``, or DataFrames with one row per
+            time point, of any lengths. NaN is a missing value.
+        y : list of array-like
+            For each recording, one label per time point.
+        sample_weight : array-like of shape (n_recordings,), optional
+            Weights of the recordings in the loss.
+        X_val, y_val : optional
+            Validation recordings. They decide early stopping, and are not trained on.
+
+        Returns
+        -------
+        self
+            The fitted segmenter.
+        """
+        with self._fitting(resume=self._warm):
+            self._check_parameters()
+            check_count(self.window, "window", or_=["auto"])
+            cases = read_series(self, X, reset=not self._warm, allow_nan=True)
+            weight = read_weights(sample_weight, len(cases))
+            weight = np.ones(len(cases)) if weight is None else weight
+            self._unlabelled_ = self.unlabelled
+            labels, known = self._read_labels(y, cases)
+            for index in np.flatnonzero(weight == 0):
+                labels[index], known[index] = labels[index][:0], np.zeros_like(known[index])
+            new_head = self._set_classes(labels)
+            codes = self._encode(labels, known)
+            runs = labelled_runs(codes)
+            windows = self._set_up(cases, codes, runs)
+
+            totals = np.bincount(
+                runs.label, runs.length * weight[runs.recording], len(self.classes_)
+            )
+            class_weight = class_weights(self.class_weight, self.classes_, totals)
+            train, valid = self._items(windows, class_weight, weight), None
+            if has_validation(X_val, y_val):
+                held_out = read_series(self, X_val, reset=False, allow_nan=True)
+                codes = self._encode(*self._read_labels(y_val, held_out))
+                windows_held_out = Windows(held_out.data, codes, self.window_)
+                valid = self._items(windows_held_out, class_weight, np.ones(len(held_out)))
+            self._fit_network(train, valid, self._sample(cases, runs), new_head)
+        return self
+
+    def predict(self, X: Any) -> list[np.ndarray]:
+        """Return the likeliest label of each time point.
+
+        Parameters
+        ----------
+        X : list or array
+            Recordings, as in `fit`.
+
+        Returns
+        -------
+        list of ndarray of shape (n_timepoints,)
+            Labels from `classes_`, for each recording without its NaN padding.
+        """
+        return self._predict(self._read_fitted(X))
+
+    def predict_proba(self, X: Any) -> list[np.ndarray]:
+        """Return each class's probability at each time point.
+
+        Parameters
+        ----------
+        X : list or array
+            Recordings, as in `fit`.
+
+        Returns
+        -------
+        list of ndarray of shape (n_classes, n_timepoints)
+            In float32, in the order of `classes_`.
+        """
+        cases, n_classes = self._read_fitted(X), len(self.classes_)
+        check_output_size(
+            4.0 * n_classes * cases.lengths.sum(), "Use predict, or fewer recordings."
+        )
+        results = [np.empty((n_classes, n), np.float32) for n in cases.lengths]
+        for index, start, logits in self._pieces(cases):
+            results[index][:, start : start + len(logits)] = softmax(logits.T, axis=0)
+        return results
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy over all labelled time points.
+
+        Parameters
+        ----------
+        X : list or array
+            Recordings, as in `fit`.
+        y : list of array-like
+            Their true labels.
+        sample_weight : array-like of shape (n_recordings,), optional
+            Weights of the recordings.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
+        cases = self._read_fitted(X)
+        labels, known = self._read_labels(y, cases)
+        counts = np.array([mask.sum() for mask in known])
+        weight = read_weights(sample_weight, len(cases))
+        rows = zip(labels, self._predict(cases), known, strict=True)
+        scores = [accuracy(row, guess[m]) if m.any() else 0.0 for row, guess, m in rows]
+        return float(np.average(scores, weights=counts if weight is None else counts * weight))
+
+    def _read_fitted(self, X: Any) -> Cases:
+        check_is_fitted(self)
+        return read_series(self, X, reset=False, allow_nan=True)
+
+    def _read_labels(self, y: Any, cases: Cases) -> PartialLabels:
+        if y is None:
+            raise ValueError(
+                "ConformerSegmenter requires y to be passed, but the target y is None."
+            )
+        points = read_partial_labels(y, cases, self._unlabelled_)
+        if not any(map(len, points.labels)):
+            raise ValueError(f"Every time point has the label unlabelled={self._unlabelled_!r}.")
+        return points
+
+    def _set_classes(self, labels: list[np.ndarray]) -> bool:
+        """Set `classes_`, and say whether they need a new last layer."""
+        classes = np.unique(np.concatenate([np.unique(row) for row in labels if len(row)]))
+        if self._warm and set(classes) <= set(self.classes_):
+            return False
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes[0]}; it takes two to classify.")
+        self.classes_ = classes
+        return True
+
+    def _encode(self, labels: list[np.ndarray], known: list[np.ndarray]) -> list[np.ndarray]:
+        codes = [np.full(len(mask), UNLABELLED, np.int32) for mask in known]
+        for code, row, mask in zip(codes, labels, known, strict=True):
+            code[mask] = class_indices(row, self.classes_)
+        return codes
+
+    def _set_up(self, cases: Cases, codes: list[np.ndarray], runs: Runs) -> Windows:
+        """Fix the frames, windows, scaling and network, unless the fit goes on from them."""
+        if not self._warm:
+            auto = isinstance(self.subsampling, str)
+            factor = sizing.segment_subsampling(runs.length) if auto else int(self.subsampling)
+            self.subsampling_ = factor
+        auto_window = sizing.WINDOW_FRAMES * self.subsampling_
+        self.window_ = auto_window if isinstance(self.window, str) else int(self.window)
+        if self.window_ > MAX_FRAMES * self.subsampling_:
+            raise ValueError(
+                f"window={self.window_:,} at subsampling={self.subsampling_} is more than the "
+                f"{MAX_FRAMES:,} frames that attention takes. Shorten it, or subsample more."
+            )
+        windows = Windows(cases.data, codes, self.window_)
+        if not self._warm:
+            self._scaling_ = measure_scaling(windows.cases, by_case=False, whole_cases=False)
+        self._set_network(len(self.classes_))
+        return windows
+
+    def _items(self, windows: Windows, class_weight: np.ndarray, weight: np.ndarray) -> WindowItems:
+        data = WindowData(windows, self._scaling_, class_weight, weight)
+        return WindowItems(data, lengths=windows.lengths)
+
+    def _sample(self, cases: Cases, runs: Runs) -> Sample:
+        """Return stretches of one label each, which show what augmentation must not blur."""
+        lengths = np.minimum(runs.length, self.window_)
+        starts = runs.start + (runs.length - lengths) // 2
+        places = zip(runs.recording.tolist(), starts, lengths, strict=True)
+        stretches = [cases[index][:, start : start + n] for index, start, n in places]
+        return draw_sample(SeriesData(stretches, self._scaling_, {}), lengths, runs.label)
+
+    def _fit_network(
+        self, train: WindowItems, valid: WindowItems | None, sample: Sample, new_head: bool
+    ) -> None:
+        lengths, batch_size = train.data.windows.lengths, self.batch_size
+        if isinstance(batch_size, str):
+            batch_size = sizing.auto_batch_size(lengths, self.n_channels_in_, self.subsampling_)
+        self._train_network(
+            Segmentation(plan_distortion(sample, self.augment), len(self.classes_)),
+            train,
+            valid,
+            sample,
+            new_head=new_head,
+            batch_size=batch_size,
+            auto_steps=sizing.auto_steps(len(lengths), len(self.classes_), batch_size),
+        )
+
+    def _pieces(self, cases: Cases) -> Iterator[Piece]:
+        return predict_pieces(self._predictor()[0], cases.data, self._scaling_, self.window_)
+
+    def _predict(self, cases: Cases) -> list[np.ndarray]:
+        results = [np.empty(n, self.classes_.dtype) for n in cases.lengths]
+        for index, start, logits in self._pieces(cases):
+            results[index][start : start + len(logits)] = self.classes_[logits.argmax(axis=1)]
+        return results
+
+    def _build_module(self) -> SegmentNetwork:
+        return SegmentNetwork(**self._network_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,317 @@
+"""Fitting and prediction with one target per case, for the classifier and the regressor."""
+
+from dataclasses import replace
+from numbers import Real
+from os import PathLike
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sklearn.utils import check_consistent_length, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from ..._base import check_choice, draw_seed
+from ..._inputs.cases import Cases
+from ..._inputs.series import read_series
+from ..._inputs.weights import read_weights
+from ..._training.batches import Items, split_validation
+from ...nn.pooling import POOLINGS
+from ...transformers._filter_features import take
+from .._closed_form import fit_closed_form, predict_closed_form
+from . import blending, sizing
+from .base import MAX_FRAMES, BaseConformer
+from .data import SeriesData
+from .inference import apply_network, attention_weights
+from .network import SeriesNetwork
+from .scaling import auto_normalize, measure_scaling
+from .survey import draw_sample, plan_distortion
+from .tasks import Classification, Multilabel, Regression
+
+_TASKS = {"classes": Classification, "labels": Multilabel, "numbers": Regression}
+_N_TARGET_BINS = 8
+# Among many epochs, one that has memorised noise will suit a few held-out cases by luck. So the
+# gap between the two losses counts against an epoch: fully with this many cases, less with more.
+_LUCKY_CASES = 10
+
+
+class Labelled(NamedTuple):
+    """Cases with their targets: class indices, a boolean matrix, or standardised 2D numbers."""
+
+    cases: Cases
+    y: np.ndarray
+    weight: np.ndarray
+
+    @property
+    def kind(self) -> Any:
+        """The closed-form model's name for these targets."""
+        return "classes" if self.y.ndim == 1 else "labels" if self.y.dtype == bool else "numbers"
+
+    def subset(self, indices: np.ndarray) -> "Labelled":
+        return Labelled(take(self.cases, indices), self.y[indices], self.weight[indices])
+
+
+class WholeSeriesConformer(BaseConformer):
+    """A network with a pooled head, blended with the closed-form model."""
+
+    _closed_form_: dict[str, Any] | None
+    _blend_weights_: dict[str, float]
+
+    def __init__(
+        self,
+        *,
+        d_model: int = 64,
+        n_layers: int = 2,
+        n_heads: int = 4,
+        kernel_size: int = 7,
+        subsampling: int | str = "auto",
+        pooling: str = "mean-max",
+        dropout: float = 0.0,
+        normalize: str = "auto",
+        augment: bool | str = "auto",
+        blend: float | str = "auto",
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        lr: float = 0.005,
+        weight_decay: float = 0.4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.15,
+        callbacks: list[Any] | None = None,
+        warm_start: bool = False,
+        checkpoint: str | PathLike[str] | None = None,
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int | str = "auto",
+    ) -> None:
+        self.d_model = d_model
+        self.n_layers = n_layers
+        self.n_heads = n_heads
+        self.kernel_size = kernel_size
+        self.subsampling = subsampling
+        self.pooling = pooling
+        self.dropout = dropout
+        self.normalize = normalize
+        self.augment = augment
+        self.blend = blend
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.callbacks = callbacks
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.device = device
+        self.precision = precision
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def embed(self, X: Any) -> np.ndarray:
+        """Return the network's pooled vector of each case, which its last layer reads.
+
+        Parameters
+        ----------
+        X : array, DataFrame or list
+            Series, in any of the containers that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_cases, n_features)
+            `d_model` float32 values per case, or twice as many where pooling has two parts.
+        """
+        cases = self._read_fitted(X)
+        return apply_network(self._predictor()[0], cases.data, self._scaling_, "embed")
+
+    def attention(self, case: Any) -> np.ndarray:
+        """Return the attention weights within one case.
+
+        Parameters
+        ----------
+        case : array of shape (n_channels, n_timepoints) or (n_timepoints,)
+            One series.
+
+        Returns
+        -------
+        ndarray of shape (n_layers, n_heads, n_frames, n_frames)
+            Each row is one frame's weights on all frames. A frame is `subsampling_` time points.
+        """
+        cases = self._read_fitted([case])
+        return attention_weights(self._predictor()[0], cases[0], self._scaling_)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice(self.pooling, "pooling", POOLINGS)
+        check_choice(self.normalize, "normalize", ["auto", "case", "global"])
+        if isinstance(self.blend, str):
+            check_choice(self.blend, "blend", ["auto"])
+        elif not 0 <= check_scalar(self.blend, "blend", Real) <= 1:
+            raise ValueError(f"blend must be 'auto' or from 0 to 1; got {self.blend!r}.")
+
+    def _read_training(self, X: Any, y: np.ndarray, sample_weight: Any) -> Labelled:
+        """Check everything, and return the cases whose weight is not 0, with the user's `y`."""
+        self._check_parameters()
+        cases = read_series(self, X, reset=not self._warm, allow_nan=True)
+        check_consistent_length(cases.lengths, y)
+        weight = read_weights(sample_weight, len(cases))
+        data = Labelled(cases, y, np.ones(len(cases)) if weight is None else weight)
+        return data if data.weight.all() else data.subset(np.flatnonzero(data.weight))
+
+    def _read_validation(self, X_val: Any, y_val: np.ndarray) -> Labelled:
+        cases = read_series(self, X_val, reset=False, allow_nan=True)
+        if len(cases) != len(y_val):
+            raise ValueError(f"X_val has {len(cases)} cases, but y_val has {len(y_val)}.")
+        return Labelled(cases, y_val, np.ones(len(cases)))
+
+    def _read_fitted(self, X: Any) -> Cases:
+        check_is_fitted(self)
+        cases = read_series(self, X, reset=False, allow_nan=True)
+        _check_frames(cases, self.subsampling_)
+        return cases
+
+    def _fit(self, data: Labelled, valid: Labelled | None, n_outputs: int, new_head: bool) -> None:
+        """Fit the closed-form model, then the network, and weigh them against each other."""
+        self._set_up(data.cases, n_outputs)
+        for part in filter(None, [data, valid]):
+            _check_frames(part.cases, self.subsampling_)
+        # Without a random_state a fit that resumes from a checkpoint must still find its cases.
+        seed = 0 if self.random_state is None else draw_seed(self.random_state)
+        left_out = self._fit_closed_form(data, n_outputs, seed)
+        weighs = self.blend == "auto" and left_out is not None
+
+        train, validation, held_out = self._items(data), None, None
+        rng = np.random.default_rng(seed)
+        if valid is not None:
+            validation = self._items(valid)
+            if weighs and self._closed_form_:
+                outputs = predict_closed_form(self._closed_form_, valid.cases)
+                held_out = blending.HeldOut(valid.cases.data, valid.y, valid.weight, outputs)
+        elif self._stops_early:
+            train, validation = train.split(self.validation_fraction, rng)
+            if weighs and validation and new_head:
+                held_out = _held_out(data, left_out, validation.indices)
+        elif weighs and new_head:  # a network that goes on learning may have seen every case
+            share = min(blending.WITHHELD_SHARE, blending.MOST_WITHHELD / len(data.y))
+            _, withheld = split_validation(_strata(data), share, rng)
+            train = replace(train, withheld=withheld, join_at=blending.JOIN_AT)
+            held_out = _held_out(data, left_out, withheld)
+
+        n_earlier = len(getattr(self, "history_", []))
+        self._fit_network(data, train, validation, new_head, held_out)
+        if held_out and validation:
+            weights = blending.weigh_models(self.module_, self._scaling_, held_out)
+        else:
+            rows = self.history_[n_earlier if new_head else 0 :]
+            found = [row["blend_weights"] for row in rows if "blend_weights" in row]
+            weights = found[-1] if found else blending.USUAL_WEIGHTS
+        self._set_blend(*weights)
+
+    def _set_up(self, cases: Cases, n_outputs: int) -> None:
+        """Fix the scaling, the frames and the network's shape, unless the fit goes on from them."""
+        if not self._warm:
+            auto = isinstance(self.subsampling, str)
+            factor = sizing.auto_subsampling(cases.lengths) if auto else int(self.subsampling)
+            self.subsampling_ = factor
+            self.normalize_ = (
+                auto_normalize(cases.data) if self.normalize == "auto" else str(self.normalize)
+            )
+            self._scaling_ = measure_scaling(cases.data, self.normalize_ == "case", True)
+        elif self.normalize not in ("auto", self.normalize_):
+            raise ValueError("warm_start keeps the fitted network, so normalize cannot change.")
+        self._set_network(n_outputs, "pooling")
+
+    def _fit_closed_form(self, data: Labelled, n_outputs: int, seed: int) -> np.ndarray | None:
+        """Set `_closed_form_`, and return its leave-one-out outputs if it was fitted now."""
+        if self.blend == 0:
+            self._closed_form_ = None
+        elif data.kind != "classes" or len(np.unique(data.y)) == n_outputs:
+            self._closed_form_, left_out = fit_closed_form(
+                data.cases, data.y, data.weight, data.kind, seed, verbose=self.verbose
+            )
+            return left_out
+        return None  # a warm start on some of the classes keeps the model that knows them all
+
+    def _items(self, data: Labelled) -> Items:
+        y = data.y.astype(np.float32) if data.kind == "numbers" else data.y
+        targets = {"y": y, "weight": (data.weight / data.weight.mean()).astype(np.float32)}
+        series = SeriesData(data.cases.data, self._scaling_, targets)
+        return Items(series, _strata(data), data.cases.lengths)
+
+    def _fit_network(
+        self,
+        data: Labelled,
+        train: Items,
+        validation: Items | None,
+        new_head: bool,
+        held_out: blending.HeldOut | None,
+    ) -> None:
+        cases, batch_size = data.cases, self.batch_size
+        sample = draw_sample(train.data, cases.lengths, data.y)
+        n_classes = None if data.kind == "numbers" else self._network_["n_outputs"]
+        if isinstance(batch_size, str):
+            batch_size = sizing.auto_batch_size(cases.lengths, cases.n_channels, self.subsampling_)
+        gap_penalty = 0.0
+        if self.early_stopping == "auto" and validation and validation.indices is not None:
+            gap_penalty = min(1, _LUCKY_CASES / len(validation.indices))
+        parts = []
+        if held_out and not validation:
+            parts.append(blending.WeighBeforeJoining(self._scaling_, held_out))
+        self._train_network(
+            _TASKS[data.kind](plan_distortion(sample, self.augment), n_classes),
+            train,
+            validation,
+            sample,
+            new_head=new_head,
+            batch_size=batch_size,
+            auto_steps=sizing.auto_steps(len(cases), n_classes, batch_size),
+            extra_parts=parts,
+            gap_penalty=gap_penalty,
+        )
+
+    def _set_blend(self, network: float, closed_form: float) -> None:
+        if self._closed_form_ is None:
+            network, closed_form = 1.0, 0.0
+        elif not isinstance(self.blend, str):
+            network, closed_form = 1 - float(self.blend), float(self.blend)
+        self._blend_weights_ = {"network": network, "closed_form": closed_form}
+        self.blend_ = closed_form / (network + closed_form)
+
+    def _outputs(self, cases: Cases, *, double: bool = False) -> np.ndarray:
+        """Return the blended logits or standardised targets."""
+        weights, module = self._blend_weights_, self._predictor()[0]
+        outputs = np.zeros((len(cases), self._network_["n_outputs"]))
+        if weights["network"]:
+            network = apply_network(module, cases.data, self._scaling_, double=double)
+            outputs += weights["network"] * network
+        if weights["closed_form"] and self._closed_form_:
+            outputs += weights["closed_form"] * predict_closed_form(self._closed_form_, cases)
+        return outputs
+
+    def _build_module(self) -> SeriesNetwork:
+        return SeriesNetwork(**self._network_)
+
+
+def _held_out(data: Labelled, left_out: Any, indices: Any) -> blending.HeldOut | None:
+    if len(indices) == 0:
+        return None
+    cases, y, weight = data.subset(indices)
+    return blending.HeldOut(cases.data, y, weight, left_out[indices])
+
+
+def _strata(data: Labelled) -> np.ndarray:
+    """Return the classes, or equal bins of the target that depends most on the length."""
+    if data.kind == "classes":
+        return data.y
+    lengths = data.cases.lengths
+    target = data.y[:, abs((lengths - lengths.mean()) @ data.y).argmax()]
+    return np.argsort(np.argsort(target, kind="stable")) * _N_TARGET_BINS // len(target)
+
+
+def _check_frames(cases: Cases, subsampling: int) -> None:
+    longest = cases.lengths.argmax()
+    if cases.lengths[longest] > MAX_FRAMES * subsampling:
+        raise ValueError(
+            f"Case {longest} has {cases.lengths[longest]:,} time points, which at subsampling="
+            f"{subsampling} is more than the {MAX_FRAMES:,} frames that attention takes. "
+            "Fit with a larger subsampling, or cut the case into windows."
+        )
