@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
-from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import check_count
@@ -128,7 +127,7 @@ def _choose_score(estimator: Any, case: Any, target: Any) -> Score:
     predicted = np.asarray(predictions[0])
     # A segmenter also gives several labels per case, but in a list.
     is_multi_label = predicted.ndim == 1 and not isinstance(predictions, list)
-    if not is_classifier(estimator):
+    if not hasattr(estimator, "classes_"):
         column = _column(target, predicted.size, 0 if predicted.size == 1 else None)
         return lambda X: _as_rows(estimator.predict(X))[:, column]
     class_scores = _class_scorer(estimator, case, is_multi_label)

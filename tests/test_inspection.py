@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from sktime_ext import HiPPOFeaturizer, STFTFeaturizer
+from sktime_ext import ConformerSegmenter, HiPPOFeaturizer, STFTFeaturizer
 from sktime_ext.inspection import occlusion
 
 X = np.random.default_rng(0).normal(size=(12, 2, 40))
@@ -97,3 +97,12 @@ def test_a_column_of_several_targets_labels_or_features():
     assert_allclose(occlusion(regressor[0], X, window=1, baseline=0), abs(X) / 40, atol=1e-9)
     with pytest.raises(ValueError, match="target must be a number from 0 to 1"):
         occlusion(regressor, X)
+
+
+def test_a_segmenter_is_explained_by_its_mean_log_odds():
+    y = (X[:, 0] > 0).astype(int)
+    model = ConformerSegmenter(d_model=8, n_layers=1, n_heads=2, max_epochs=1, random_state=0).fit(X, y)
+    hidden = X[:1] * [[0], [1]]
+    before, after = (np.diff(np.log(model.predict_proba(x)[0]), axis=0).mean() for x in (X[:1], hidden))
+    support = occlusion(model, X[:1], 1, window=40, baseline=0)
+    assert_allclose(support[0, 0], before - after, atol=1e-5)

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sktime_ext import (
     BochnerTimeEncoder,
     ConformerClassifier,
+    ConformerSegmenter,
     HiPPOFeaturizer,
     STFTFeaturizer,
     TransformerHawkesRegressor,
@@ -256,6 +257,16 @@ def test_a_segmentation_shows_predicted_and_true_labels():
     )
     assert shown(display, display.ax_[1].get_yticklabels()) == AWKWARD
     assert shown(display, display.ax_[0].get_legend().get_texts()) == AWKWARD
+
+
+def test_a_segmenters_own_prediction_is_drawn():
+    X, y = noise(2, 2, 60), np.tile(np.repeat(["b", "a"], 30), (2, 1))
+    model = ConformerSegmenter(d_model=8, n_layers=1, n_heads=2, max_epochs=1).fit(X, y)
+    display = plot.SegmentationDisplay.from_estimator(model, X[0], y[0])
+    predicted, true = (model.classes_[np.int_(line.get_ydata())] for line in display.lines_)
+    assert_array_equal([predicted, true], [model.predict(X[:1])[0], y[0]])
+    with pytest.raises(TypeError, match="Expected a fitted ConformerSegmenter"):
+        plot.SegmentationDisplay.from_estimator(HiPPOFeaturizer().fit(X), X[0])
 
 
 def test_displays_show_the_fit_whatever_was_set_later():

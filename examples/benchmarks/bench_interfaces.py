@@ -11,6 +11,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 from bench_hippo import baseline
 from bench_stft import peers as stft_peers
 from conformer_peer import TorchaudioClassifier
@@ -21,14 +23,16 @@ from sklearn.kernel_approximation import RBFSampler
 
 import sktime_ext as se
 from sktime_ext.events import to_sequences
+from sktime_ext.inspection import occlusion
+from sktime_ext.series import sliding_windows, to_cases
 
 rng = np.random.default_rng(0)
 
 
 def milliseconds(call):
-    """Return the least time of as many calls as fit in a tenth of a second, after a warm-up."""
+    """Return the least time of as many calls as fit in 30 ms, after a first."""
     first = timed(call)[1]
-    return 1e3 * min(timed(call)[1] for _ in range(int(np.clip(0.1 / first, 1, 50))))
+    return 1e3 * min([first, *(timed(call)[1] for _ in range(int(np.clip(0.03 / first, 1, 50))))])
 
 
 def report(typical, containers, methods):
@@ -41,17 +45,33 @@ def report(typical, containers, methods):
     def rows():
         for method, prepare in methods.items():
             for container, make in containers.items():
-                cells = []
+                times, speed_ups = [], []
                 for n in (8 if "fit" in method else 1, typical, 10 * typical):
                     ours, peer = prepare(make(n), container)
-                    ms = milliseconds(ours)
-                    cells.append(
-                        f"{ms:.3g}" + (f" ({milliseconds(peer) / ms:.1f}x)" if peer else "")
-                    )
-                yield method, container, *cells, peak_megabytes(ours)
+                    times.append(milliseconds(ours))
+                    speed_ups.append(f"{milliseconds(peer) / times[-1]:.1f}x" if peer else "")
+                yield method, container, *times, peak_megabytes(ours), *speed_ups
 
     sizes = "one", f"{typical:,}", f"{10 * typical:,}"
-    table(("ms (peer / ours)", "input", *sizes, "peak MB"), rows())
+    times, speed_ups = ([f"{size}, {unit}" for size in sizes] for unit in ("ms", "speed-up"))
+    table(("call", "input", *times, "peak MB", *speed_ups), rows())
+
+
+def only(containers, *names):
+    return {name: containers[name] for name in names}
+
+
+def plain(function, **options):
+    """Prepare a function that takes only X."""
+    return lambda X, _: (partial(function, X, **options), None)
+
+
+def labels(X):
+    return np.arange(len(X)) % 2
+
+
+def with_labels(_, X):
+    return [X, labels(X)]
 
 
 def series(length):
@@ -126,6 +146,64 @@ def hippo(_):
     streams(lambda: {"HiPPO": models["array"].stream()})
 
 
+def tables(_):
+    """Three named channels of 200 time points, in each library's tables."""
+
+    def frames(n):
+        return [pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc")) for _ in range(n)]
+
+    def nested(n):
+        return pd.DataFrame({name: list(rng.normal(size=(n, 200))) for name in "abc"})
+
+    containers = {
+        "array": lambda n: rng.normal(size=(n, 3, 200)),
+        "pandas frames": frames,
+        "nullable frames": lambda n: [frame.astype("Float64") for frame in frames(1)] * n,
+        "polars frames": lambda n: [pl.from_pandas(frames(1)[0])] * n,
+        "pyarrow tables": lambda n: [pa.table(frames(1)[0])] * n,
+        "nested frame": nested,
+    }
+    models = fitted(se.HiPPOFeaturizer(), containers, 8)
+    report(100, containers, {"HiPPO's transform": calling(models, "transform")})
+
+
+def preparing(_):
+    def long_table(n):
+        rows = np.arange(200 * n)
+        return pd.DataFrame({"id": rows // 200, "t": rows % 200, "x": rng.normal(size=len(rows))})
+
+    containers = {"pandas": long_table, "polars": lambda n: pl.from_pandas(long_table(n))}
+    report(1000, containers, {"to_cases": plain(to_cases, case="id", time="t")})
+
+    def cut(X, _):
+        y = [np.arange(2000) // 300] * len(X)
+        return partial(sliding_windows, X, y, length=100, step=50), None
+
+    report(100, only(series(2000), "array"), {"sliding_windows": cut})
+
+
+def quick(_):
+    containers = series(200)
+    arrays = only(containers, "array")
+    banks = fitted(se.HiPPOFilterBank(), arrays, 50)
+    models = fitted(se.HiPPOClassifier(), containers, 50, labels)
+    regressors = fitted(se.HiPPORegressor(), arrays, 50, labels)
+    methods = {
+        "fit": calling(models, "fit", given=with_labels),
+        "predict": calling(models, "predict"),
+    }
+    report(100, containers, methods)
+    methods = {
+        "predict_proba": calling(models, "predict_proba"),
+        "regressor's fit": calling(regressors, "fit", given=with_labels),
+        "regressor's predict": calling(regressors, "predict"),
+        "filter bank's fit": calling(banks, "fit"),
+        "filter bank's transform": calling(banks, "transform"),
+    }
+    report(100, arrays, methods)
+    report(3, arrays, {"occlusion": plain(partial(occlusion, models["array"]))})
+
+
 def zca(_):
     containers = {
         "array": lambda n: rng.normal(size=(n, 64)),
@@ -168,9 +246,6 @@ def bochner(_):
 
 
 def conformer(_):
-    def labels(X):
-        return np.arange(len(X)) % 2
-
     containers = series(100)
     models = fitted(se.ConformerClassifier(max_epochs=1, device="cpu"), containers, 8, labels)
     regressors = fitted(se.ConformerRegressor(max_epochs=1, device="cpu"), containers, 8, labels)
@@ -181,7 +256,7 @@ def conformer(_):
         return network.predict(X, 64)
 
     methods = {
-        "fit": calling(models, "fit", given=lambda _, X: [X, labels(X)]),
+        "fit": calling(models, "fit", given=with_labels),
         "predict": calling(models, "predict", peer),
         "predict_proba": calling(models, "predict_proba"),
         "embed": calling(models, "embed"),
@@ -201,7 +276,7 @@ def hawkes(_):
     def read(table):
         return to_sequences(table, sequence="id", type="type", vertex="vertex")
 
-    report(50, {"DataFrame": log}, {"to_sequences": lambda X, _: (partial(read, X), None)})
+    report(50, {"DataFrame": log}, {"to_sequences": plain(read)})
     containers = {"array": times, "sequences": lambda n: read(log(n))}
     models = fitted(se.TransformerHawkesRegressor(max_epochs=1, device="cpu"), containers, 8)
     plain = "fit predict predict_type predict_type_proba predict_events embed score score_samples"
@@ -240,4 +315,4 @@ print(imported - start, time.perf_counter() - imported)
 
 
 if __name__ == "__main__":
-    run(__doc__, stft, hippo, zca, bochner, conformer, hawkes, first_call)
+    run(__doc__, stft, hippo, tables, preparing, quick, zca, bochner, conformer, hawkes, first_call)

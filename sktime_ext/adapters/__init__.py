@@ -10,7 +10,7 @@ __all__ = ["to_aeon", "to_sktime"]
 
 
 def to_sktime(estimator: BaseEstimator) -> Any:
-    """Wrap an estimator as an sktime transformer, classifier or regressor.
+    """Wrap an estimator as an sktime transformer, classifier, regressor or detector.
 
     Parameters
     ----------
@@ -33,7 +33,7 @@ def to_sktime(estimator: BaseEstimator) -> Any:
 
 
 def to_aeon(estimator: BaseEstimator) -> Any:
-    """Wrap an estimator as an aeon collection transformer, classifier or regressor.
+    """Wrap an estimator as an aeon collection transformer, classifier, regressor or segmenter.
 
     Parameters
     ----------

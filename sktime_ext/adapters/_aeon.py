@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from aeon.classification import BaseClassifier
 from aeon.regression import BaseRegressor
+from aeon.segmentation.base import BaseSegmenter
 from aeon.transformations.collection.base import (
     BaseCollectionTransformer,
     CollectionInverseTransformerMixin,
@@ -91,9 +92,34 @@ class AeonRegressor(_Adapter, BaseRegressor):
         return self.estimator_.predict(_to_cases(X))
 
 
-ADAPTERS = {
+class AeonSegmenter(BaseSegmenter):
+    """ConformerSegmenter as a supervised aeon segmenter, of one series at a time."""
+
+    _role = "segmenter"
+    _tags: ClassVar[dict[str, Any]] = {
+        "X_inner_type": "pd.DataFrame",
+        "capability:multivariate": True,
+        "fit_is_empty": False,
+        "requires_y": True,
+        "returns_dense": False,  # aeon's word for change points, as opposed to labels
+    }
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+        super().__init__(axis=0, n_segments=None)
+        self.set_tags(**{"capability:missing_values": traits(estimator).allows_nan})
+
+    def _fit(self, X: pd.DataFrame, y: Any) -> Any:
+        self.estimator_ = array_clone(self.estimator).fit([X], [y])
+        return self
+
+    def _predict(self, X: pd.DataFrame) -> np.ndarray:
+        return self.estimator_.predict([X])[0]
+
+
+ADAPTERS: dict[str, Any] = {
     adapter._role: adapter
-    for adapter in (AeonTransformer, AeonWhitener, AeonClassifier, AeonRegressor)
+    for adapter in (AeonTransformer, AeonWhitener, AeonClassifier, AeonRegressor, AeonSegmenter)
 }
 
 

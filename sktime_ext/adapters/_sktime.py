@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Tags, get_tags
 from sktime.classification.base import BaseClassifier
+from sktime.detection.base import BaseDetector
 from sktime.regression.base import BaseRegressor
 from sktime.transformations.base import BaseTransformer
 
-from ._traits import array_clone, examples, traits
+from ._traits import array_clone, examples, last_step, traits
 
 _GENERATED_NAME = re.compile(r"(var_|dim_)?\d+")  # what sktime calls channels that had no names
 
@@ -190,8 +191,56 @@ class SktimeRegressor(_Adapter, BaseRegressor):
         return self.estimator_.predict(self._read(X))
 
 
-ADAPTERS = {
-    adapter._role: adapter for adapter in (SktimeTransformer, SktimeClassifier, SktimeRegressor)
+class SktimeSegmenter(BaseDetector):
+    """ConformerSegmenter as a supervised sktime detector, of one series at a time.
+
+    Segments are the rows of a DataFrame, with intervals of positions in "ilocs" and their "labels".
+
+    Parameters
+    ----------
+    estimator : estimator
+        The segmenter, of which a clone is fitted on the labels' positions in `classes_`.
+    """
+
+    _role = "segmenter"
+    _tags: ClassVar[dict[str, Any]] = {
+        "authors": "sktime_ext",
+        "maintainers": "sktime_ext",
+        "task": "segmentation",
+        "learning_type": "supervised",
+        "capability:multivariate": True,
+    }
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+        super().__init__()
+        self.set_tags(**{"capability:missing_values": traits(estimator).allows_nan})
+
+    def _fit(self, X: pd.DataFrame, y: Any = None) -> Any:
+        if not isinstance(y, pd.DataFrame) or not {"ilocs", "labels"} <= set(y.columns):
+            raise ValueError(
+                'y must be a DataFrame of segments, with intervals of positions in "ilocs" and '
+                'their "labels".'
+            )
+        model = array_clone(self.estimator)
+        segmenter = last_step(model)
+        labels = y["labels"].mask(y["labels"].isin([segmenter.unlabelled]))
+        codes = labels.factorize(sort=True)[0]
+        self.classes_ = np.unique(y["labels"][codes >= 0])
+        segmenter.set_params(unlabelled=-1)  # as are the points outside every segment
+        segments = pd.IntervalIndex(y["ilocs"]).get_indexer(np.arange(len(X)))
+        self.estimator_ = model.fit([X], [np.append(codes, -1)[segments]])
+        return self
+
+    def _predict(self, X: pd.DataFrame) -> pd.DataFrame:
+        codes = self.estimator_.predict([X])[0]
+        starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        segments = pd.IntervalIndex.from_breaks([*starts, len(codes)], closed="left")
+        return pd.DataFrame({"ilocs": segments, "labels": self.classes_[codes[starts]]})
+
+
+ADAPTERS: dict[str, Any] = {
+    adapter._role: adapter for adapter in (SktimeTransformer, SktimeClassifier, SktimeRegressor, SktimeSegmenter)
 }
 
 

@@ -15,7 +15,7 @@ from ..transformers.zca import ZCAWhitener
 class Traits(NamedTuple):
     """An estimator's role and abilities, under its present parameters."""
 
-    role: str  # "transformer", "classifier" or "regressor"
+    role: str  # "transformer", "classifier", "regressor" or "segmenter"
     allows_nan: bool
     gives_table: bool  # one row per case, and not series
     keeps_times: bool  # one output for each time point
@@ -33,10 +33,9 @@ def traits(estimator: BaseEstimator) -> Traits:
             "Expected an instance of STFTFeaturizer, HiPPOClassifier or another series estimator "
             f"of sktime_ext, or a Pipeline that starts with one; got {estimator!r}."
         )
-    role = "classifier" if is_classifier(steps[-1]) else "transformer"
     whitens = [isinstance(step, ZCAWhitener) for step in steps]
     return Traits(
-        role="regressor" if is_regressor(steps[-1]) else role,
+        role=_role(steps[-1]),
         allows_nan=get_tags(steps[0]).input_tags.allow_nan,
         gives_table=any(map(_gives_table, steps)),
         keeps_times=all(map(_keeps_times, steps)),
@@ -50,6 +49,11 @@ def array_clone(estimator: BaseEstimator) -> Any:
     """Return an unfitted copy that returns arrays whatever ``set_output`` or the config says."""
     copy = clone(estimator)
     return copy.set_output(transform="default") if hasattr(copy, "transform") else copy
+
+
+def last_step(estimator: BaseEstimator) -> Any:
+    """Return the estimator itself, or the end of a Pipeline."""
+    return list(_steps(estimator))[-1]
 
 
 def examples(role: str) -> list[dict[str, Any]]:
@@ -71,6 +75,14 @@ def _steps(estimator: Any) -> Iterator[Any]:
             yield from _steps(step)
     elif estimator not in (None, "passthrough"):
         yield estimator
+
+
+def _role(step: Any) -> str:
+    if hasattr(step, "unlabelled"):  # importing the segmenter's class would load torch
+        return "segmenter"
+    if is_classifier(step):
+        return "classifier"
+    return "regressor" if is_regressor(step) else "transformer"
 
 
 def _gives_table(step: Any) -> bool:

@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from sktime_ext import (
     ConformerClassifier,
     ConformerRegressor,
+    ConformerSegmenter,
     HiPPOClassifier,
     HiPPOFeaturizer,
     HiPPOFilterBank,
@@ -40,6 +42,19 @@ def classifier():
 @pytest.fixture
 def regressor():
     return ConformerRegressor(**SMALL)
+
+
+@pytest.fixture
+def segmenter():
+    return ConformerSegmenter(**SMALL | {"max_epochs": 3}, unlabelled=0)
+
+
+@pytest.fixture
+def recording():
+    """Two named channels whose level is 5 or 7 by turns, and those labels with a gap of 0."""
+    labels = np.repeat([5, 7, 0, 7, 5], 40)
+    noise = np.random.default_rng(0).normal(0, 0.1, (200, 2))
+    return pd.DataFrame(labels[:, None] * [1, -1] + noise, columns=["a", "b"]), labels
 
 
 @pytest.fixture

@@ -80,3 +80,11 @@ def test_a_whole_pipeline_under_a_grid_search_and_aeons_train_estimate(tones):
     search = GridSearchCV(model, {"estimator__stftfeaturizer__n_fft": [16]}, cv=2).fit(X, y)
     assert search.best_estimator_.estimator_[0].n_fft_ == 16
     assert_array_equal(model.fit_predict(X, y, cv_size=2), y)
+
+
+def test_a_segmenter_labels_one_series(segmenter, recording):
+    X, y = recording
+    expected = clone(segmenter).fit([X], [y]).predict([X])[0]
+    adapter = to_aeon(segmenter).fit(X, y, axis=0)
+    assert_array_equal(adapter.predict(X[["b", "a"]], axis=0), expected)
+    assert_array_equal(adapter.predict(X.to_numpy().T), expected)
