@@ -101,8 +101,12 @@ def test_a_column_of_several_targets_labels_or_features():
 
 def test_a_segmenter_is_explained_by_its_mean_log_odds():
     y = (X[:, 0] > 0).astype(int)
-    model = ConformerSegmenter(d_model=8, n_layers=1, n_heads=2, max_epochs=1, random_state=0).fit(X, y)
+    model = ConformerSegmenter(d_model=8, n_layers=1, n_heads=2, max_epochs=1, random_state=0).fit(
+        X, y
+    )
     hidden = X[:1] * [[0], [1]]
-    before, after = (np.diff(np.log(model.predict_proba(x)[0]), axis=0).mean() for x in (X[:1], hidden))
+    before, after = (
+        np.diff(np.log(model.predict_proba(x)[0]), axis=0).mean() for x in (X[:1], hidden)
+    )
     support = occlusion(model, X[:1], 1, window=40, baseline=0)
     assert_allclose(support[0, 0], before - after, atol=1e-5)

@@ -5,8 +5,10 @@ fits are one epoch. Peak memory is what Python and numpy allocate, output includ
 buffers are not counted. The Hawkes estimator's peer is timed in bench_hawkes.py.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 from functools import partial
 
 import numpy as np
@@ -248,7 +250,9 @@ def bochner(_):
 def conformer(_):
     containers = series(100)
     models = fitted(se.ConformerClassifier(max_epochs=1, device="cpu"), containers, 8, labels)
-    regressors = fitted(se.ConformerRegressor(max_epochs=1, device="cpu"), containers, 8, labels)
+    regressors = fitted(
+        se.ConformerRegressor(max_epochs=1, device="cpu"), only(containers, "array"), 8, labels
+    )
     network = TorchaudioClassifier(models["array"])
 
     def peer(X):
@@ -258,11 +262,43 @@ def conformer(_):
     methods = {
         "fit": calling(models, "fit", given=with_labels),
         "predict": calling(models, "predict", peer),
+    }
+    report(50, containers, methods)
+    methods = {
         "predict_proba": calling(models, "predict_proba"),
         "embed": calling(models, "embed"),
         "regressor's predict": calling(regressors, "predict", peer),
     }
-    report(50, containers, methods)
+    report(50, only(containers, "array"), methods)
+
+
+def segmenter(_):
+    def point_labels(X):
+        return [np.arange(case.shape[1]) // 300 % 2 for case in X]
+
+    containers = only(series(2000), "ragged")
+    models = fitted(se.ConformerSegmenter(max_epochs=1, device="cpu"), containers, 8, point_labels)
+    methods = {
+        "fit": calling(models, "fit", given=lambda _, X: [X, point_labels(X)]),
+        "predict": calling(models, "predict"),
+        "predict_proba": calling(models, "predict_proba"),
+    }
+    report(10, containers, methods)
+
+
+def aligner(_):
+    def paired(_, X):
+        return [X, np.tanh(X[:, ::-1])]
+
+    containers = {"array": lambda n: rng.normal(size=(n, 64))}
+    models = fitted(se.ContrastiveAligner(), containers, 300, lambda X: paired(None, X)[1])
+    methods = {
+        "fit": calling(models, "fit", given=paired),
+        "transform": calling(models, "transform"),
+        "transform_y": calling(models, "transform_y"),
+        "score": calling(models, "score", given=paired),
+    }
+    report(300, containers, methods)
 
 
 def hawkes(_):
@@ -274,45 +310,66 @@ def hawkes(_):
         return pd.DataFrame({"time": times(n).ravel(), "id": np.arange(40 * n) // 40, **marks})
 
     def read(table):
-        return to_sequences(table, sequence="id", type="type", vertex="vertex")
+        return to_sequences(table, sequence="id", type="type", vertex="vertex", end=np.inf)
 
     report(50, {"DataFrame": log}, {"to_sequences": plain(read)})
     containers = {"array": times, "sequences": lambda n: read(log(n))}
     models = fitted(se.TransformerHawkesRegressor(max_epochs=1, device="cpu"), containers, 8)
-    plain = "fit predict predict_type predict_type_proba predict_events embed score score_samples"
-    names = [*plain.split(), "evaluate", "rescaled_times", "sample"]
-    methods = {name: calling(models, name) for name in names}
-    for name in ("predict_quantiles", "predict_intensity"):
-        methods[name] = calling(models, name, given=lambda _, X: [X, [0.05, 0.5, 0.95]])
+    methods = {name: calling(models, name) for name in ("fit", "predict")}
     report(50, containers, methods)
-    del containers["array"]
-    report(50, containers, {"predict_vertex": calling(models, "predict_vertex")})
+    names = "predict_type predict_type_proba predict_vertex predict_vertex_proba predict_events"
+    names += " embed score score_samples evaluate rescaled_times sample influence"
+    methods = {name: calling(models, name) for name in names.split()}
+    arguments = {
+        "predict_quantiles": [0.05, 0.5, 0.95],
+        "predict_intensity": [0.05, 0.5, 0.95],
+        "predict_event_proba": 3.0,
+        "predict_count": 3.0,
+        "predict_remaining_time": 0.5,
+    }
+    for name, argument in arguments.items():
+        methods[name] = calling(models, name, given=lambda _, X, second=argument: [X, second])
+    report(50, only(containers, "sequences"), methods)
+
+
+FIRST_CALL = """
+import time, numpy as np, sktime_ext
+X = np.random.default_rng(0).random((20, 100)).cumsum(1)
+start = time.process_time()
+model = sktime_ext.{}
+imported = time.process_time()
+model.fit(X, {})
+(model.transform if hasattr(model, "transform") else model.predict)(X)
+print(imported - start, time.process_time() - imported)
+"""
 
 
 def first_call(_):
-    script = """
-import time, numpy as np, sktime_ext
-X = np.random.default_rng(0).random((20, 100)).cumsum(1)
-start = time.perf_counter()
-model = sktime_ext.{}
-imported = time.perf_counter()
-model.fit(X, np.arange(20) % 2)
-(model.transform if hasattr(model, "transform") else model.predict)(X)
-print(imported - start, time.perf_counter() - imported)
-"""
+    """CPU seconds in a new process: with an empty kernel cache, as after installing, and again."""
+    two_classes = "np.arange(20) % 2"
+    targets = {
+        "STFTFeaturizer()": None,
+        "HiPPOFeaturizer()": None,
+        "HiPPOClassifier()": two_classes,
+        "ZCAWhitener()": None,
+        "BochnerTimeEncoder(spectrum='geometric')": None,
+        "ContrastiveAligner()": "X**2",
+        "ConformerClassifier(max_epochs=1)": two_classes,
+        "ConformerSegmenter(max_epochs=1)": "X > 20",
+        "TransformerHawkesRegressor(max_epochs=1)": None,
+    }
 
-    def rows():
-        for call in [
-            *("STFTFeaturizer()", "HiPPOFeaturizer()", "ZCAWhitener()"),
-            "BochnerTimeEncoder(spectrum='geometric')",
-            *("ConformerClassifier(max_epochs=1)", "TransformerHawkesRegressor(max_epochs=1)"),
-        ]:
-            command = [sys.executable, "-c", script.format(call)]
-            printed = [subprocess.check_output(command) for _ in range(2)]  # the first compiles
-            yield call, *map(float, printed[1].split())
+    def row(call, target):
+        with tempfile.TemporaryDirectory() as cache:
+            command = [sys.executable, "-c", FIRST_CALL.format(call, target)]
+            env = os.environ | {"NUMBA_CACHE_DIR": cache}
+            cold, warm = (subprocess.check_output(command, env=env).split() for _ in range(2))
+        return call, float(warm[0]), float(cold[1]), float(warm[1])
 
-    table(("in a new process", "import, s", "first fit and use, s"), rows())
+    header = "estimator", "import, s", "fit and use after installing, s", "later, s"
+    table(header, (row(*pair) for pair in targets.items()))
 
 
 if __name__ == "__main__":
-    run(__doc__, stft, hippo, tables, preparing, quick, zca, bochner, conformer, hawkes, first_call)
+    series_parts = stft, hippo, tables, preparing, quick, conformer, segmenter
+    run(__doc__, *series_parts, zca, bochner, aligner, hawkes, first_call)

@@ -1,6 +1,5 @@
-"""Tables of rows, and series seen as tables with one row a time point."""
+"""2D tables of numbers, and the check of their columns against those of the fit."""
 
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .arrays import as_array, is_plain_table, is_tensor
-from .cases import Cases
 from .frames import column_labels, frame_numbers, is_frame, is_nested, list_items
-from .plausibility import mark_as_own
-
-_TABLE_VALUES = 2**19
 
 
 def holds_series(X: Any) -> bool:
@@ -58,37 +53,6 @@ def check_columns(estimator: BaseEstimator, X: Any, *, reset: bool) -> None:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
-def case_tables(
-    cases: Cases, weights: np.ndarray | None
-) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """Yield tables that cover the cases' time points, with the weight of each row's case."""
-    for group in _groups(cases):
-        repeated = None if weights is None else np.repeat(weights[group], cases.lengths[group])
-        yield _table(cases, group), repeated
-
-
-def map_channels(function: Callable[[np.ndarray], np.ndarray], cases: Cases, X: Any) -> Any:
-    """Apply a function of rows to each time point of `cases`, which were read from `X`."""
-    out: Any = [None] * len(cases) if cases.container == "list" else None
-    for group in _groups(cases):
-        result = function(_table(cases, group)).astype(cases.dtype, copy=False).T
-        lengths = cases.lengths[group]
-        if out is None:
-            out = np.empty((len(cases), len(result), cases.width), cases.dtype)
-        if isinstance(cases.data, np.ndarray):
-            out[group, :, : lengths[0]] = result.reshape(len(result), -1, lengths[0]).swapaxes(0, 1)
-            out[group, :, lengths[0] :] = np.nan
-            continue
-        for index, case in enumerate(np.split(result, lengths.cumsum()[:-1], 1), group.start):
-            if cases.container == "list":
-                out[index] = case.copy()
-            else:
-                out[index, :, : case.shape[1]], out[index, :, case.shape[1] :] = case, np.nan
-    if isinstance(X, list | tuple) and not is_frame(X[0]) and np.ndim(X[0]) == 1:
-        return [case[0] for case in out]
-    return out[:, 0] if cases.container == "table" else mark_as_own(out)
-
-
 def _has_fitted_columns(fitted: dict[str, Any], X: Any) -> bool:
     names = fitted.get("feature_names_in_")
     if not is_frame(X):
@@ -98,18 +62,3 @@ def _has_fitted_columns(fitted: dict[str, Any], X: Any) -> bool:
     else:
         unnamed = is_pandas_dataframe(X) and X.columns.dtype.kind in "iu"
     return unnamed and names is None and X.shape[1:] == (fitted.get("n_features_in_"),)
-
-
-def _groups(cases: Cases) -> Iterator[slice]:
-    """Yield runs of short cases that are worth copying into one table, and long cases alone."""
-    sizes = cases.lengths * cases.n_channels
-    labels = sizes.cumsum() // _TABLE_VALUES
-    starts = np.flatnonzero(np.r_[True, (np.diff(labels) > 0) | (sizes[:-1] > _TABLE_VALUES)])
-    return map(slice, starts.tolist(), [*starts[1:].tolist(), len(cases)])
-
-
-def _table(cases: Cases, group: slice) -> np.ndarray:
-    data = cases.data[group]
-    if isinstance(data, np.ndarray):
-        return data.swapaxes(0, 1).reshape(cases.n_channels, -1).T
-    return data[0].T if len(data) == 1 else np.concatenate(data, axis=1).T

@@ -240,7 +240,8 @@ class SktimeSegmenter(BaseDetector):
 
 
 ADAPTERS: dict[str, Any] = {
-    adapter._role: adapter for adapter in (SktimeTransformer, SktimeClassifier, SktimeRegressor, SktimeSegmenter)
+    adapter._role: adapter
+    for adapter in (SktimeTransformer, SktimeClassifier, SktimeRegressor, SktimeSegmenter)
 }
 
 

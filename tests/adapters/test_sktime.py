@@ -127,7 +127,9 @@ def test_what_does_not_read_series_is_refused(other):
 def test_a_segmenter_is_a_supervised_detector(segmenter, recording):
     X, y = recording
     expected = clone(segmenter).fit([X], [y]).predict([X])[0]
-    spans = pd.IntervalIndex.from_tuples([(0, 40), (40, 80), (80, 90), (120, 160), (160, 200)], "left")
+    spans = pd.IntervalIndex.from_tuples(
+        [(0, 40), (40, 80), (80, 90), (120, 160), (160, 200)], "left"
+    )
     adapter = to_sktime(segmenter).fit(X, pd.DataFrame({"ilocs": spans, "labels": [5, 7, 0, 7, 5]}))
     assert_array_equal(adapter.transform(X[["b", "a"]])["labels"], expected)
     assert len(adapter.predict(X)) == 1 + np.count_nonzero(np.diff(expected))
