@@ -19,9 +19,7 @@ def as_array(values: Any, what: str = "X") -> np.ndarray:
     try:
         array = np.asarray(values)
         if array.dtype == object:
-            import pandas as pd
-
-            array = np.where(pd.isna(array), np.nan, array).astype(np.float64)
+            array = _from_objects(array)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{what} is not a rectangular array of numbers: {error}") from error
     if array.dtype.kind == "c":
@@ -44,3 +42,12 @@ def is_tensor(values: Any) -> bool:
 def is_plain_table(X: Any) -> bool:
     """Say whether `X` is a 2D numpy array of numbers, which needs no conversion."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "fiub"
+
+
+def _from_objects(array: np.ndarray) -> np.ndarray:
+    try:
+        return array.astype(np.float64)
+    except TypeError:  # numpy reads None as NaN, but not pandas' NA
+        import pandas as pd
+
+        return np.where(pd.isna(array), np.nan, array).astype(np.float64)

@@ -36,6 +36,8 @@ def column_labels(table: Any) -> list[Any]:
     """Return a table's column labels, which in pandas need not be text."""
     if is_pandas_dataframe(table):
         return table.columns.tolist()
+    if hasattr(table, "column_names"):  # pyarrow
+        return table.column_names
     return table.columns if is_polars_dataframe(table) else as_frame(table, "X").columns
 
 
@@ -56,10 +58,11 @@ def plain_numbers(table: Any) -> np.ndarray | None:
         values = table.to_numpy()
     elif is_pandas_dataframe(table):
         values = table.to_numpy()
-        nullable = values.dtype == object and values.size and not is_series_cell(values.flat[0])
-        if nullable and all(dtype.kind in "fi" for dtype in table.dtypes):
-            single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in table.dtypes)
-            values = table.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
+        if values.dtype == object and values.size and not is_series_cell(values.flat[0]):
+            dtypes = table.dtypes.tolist()
+            if all(dtype.kind in "fi" for dtype in dtypes):  # nullable or Arrow numbers
+                single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in dtypes)
+                values = as_array(values).astype(np.float32 if single else np.float64, copy=False)
     return values if is_plain_table(values) else None
 
 
