@@ -44,8 +44,9 @@ print(log.head())
 
 # %%
 # One sample is one ticket. The timestamps are still text, and the rows may be in any order.
+# Every ticket in this log is closed, which ``end=np.inf`` says.
 
-tickets = to_sequences(log, time="time", sequence="sequence", type="type")
+tickets = to_sequences(log, time="time", sequence="sequence", type="type", end=np.inf)
 train, test = train_test_split(tickets, random_state=0)
 model = TransformerHawkesRegressor(random_state=0).fit(train)
 print(pd.Series(model.evaluate(test)).round(3).to_string())

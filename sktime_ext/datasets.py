@@ -134,7 +134,7 @@ class ExponentialHawkes:
     def _terms(self, X: Any) -> np.ndarray:
         parameters, results = (self.baseline, self.excitation, self.decay), []
         for sequence in as_sequences(X):
-            times, (start, end) = sequence.elapsed, sequence._window
+            times, (start, end) = sequence.elapsed, sequence.window
             types = np.zeros(len(times), int) if sequence.types is None else sequence.types
             if not np.isin(types, np.arange(len(self.baseline))).all():
                 raise ValueError(f"Types must be integers from 0 to {len(self.baseline) - 1}.")

@@ -209,7 +209,7 @@ def test_intensity_of_tied_datetimes():
     display = plot.IntensityDisplay.from_estimator(model, times)
     assert_array_equal(display.times[[0, -1]], times[[0, -1]])
     assert np.isfinite(display.intensity).all()
-    assert shown(display, [display.ax_.yaxis.label]) == ["Events a second"]
+    assert shown(display, [display.ax_.yaxis.label]) == ["Events per second"]
 
 
 def test_rare_types_are_summed():

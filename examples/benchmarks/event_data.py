@@ -1,4 +1,4 @@
-"""Real and simulated event logs for bench_hawkes.py, each as a dict of splits."""
+"""Real and simulated event logs for the benchmarks of TransformerHawkesRegressor."""
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,22 @@ def taxi(data):
 
 def helpdesk(data):
     """Tickets with text timestamps. The log has no dev split."""
-    return _by_split(pd.read_csv(data / "events" / "helpdesk.csv.gz"))
+    return _by_split(pd.read_csv(data / "events" / "helpdesk.csv.gz"), end=None)
+
+
+def purchases(data):
+    """CDNOW's purchases, one row per customer and day."""
+    return pd.read_csv(data / "events" / "cdnow.csv", parse_dates=["date"])
+
+
+def process_log(data, name):
+    """A log of finished cases with all its attributes: the training folds, and fold 1."""
+    table = pd.read_csv(data / "process" / f"{name}.csv.gz")
+    features = table.columns.difference(["case", "fold", "time", "activity"])
+    return [
+        to_sequences(rows, "time", "case", "activity", features=features, end=np.inf)
+        for _, rows in table.groupby(table["fold"] == 1)
+    ]
 
 
 def quake_weeks(data):

@@ -36,7 +36,7 @@ class ClassicalHawkes:
         causes, kinds, exposure = [], [], 1e-12
         for sequence in X:
             times, types = sequence.elapsed, np.searchsorted(self.types, sequence.types)
-            start, end = np.nan_to_num(sequence._window, nan=np.array([0, times[-1]]))
+            start, end = np.nan_to_num(sequence.window, nan=np.array([0, times[-1]]))
             first = 1 if sequence.start is None else np.searchsorted(times, start)
             echoes, spent = _echoes(times, types, len(self.types), self.decays, start, end)
             causes.append(np.column_stack([np.ones(len(times)), echoes])[first:])

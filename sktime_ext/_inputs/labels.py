@@ -1,5 +1,6 @@
 """Columns of labels (event types, vertices, keys), read into plain arrays of numbers or text."""
 
+import warnings
 from numbers import Real
 from typing import Any
 
@@ -7,6 +8,8 @@ import narwhals as nw
 import numpy as np
 
 UNKNOWN = -1
+# numpy's text arrays give every row the width of the longest, so longer text is kept as objects.
+_WIDEST_TEXT = 32
 
 
 def read_labels(column: Any, what: str) -> np.ndarray:
@@ -33,37 +36,71 @@ def read_labels(column: Any, what: str) -> np.ndarray:
 def join_labels(columns: list[np.ndarray], what: str) -> np.ndarray:
     """Concatenate labels, but not numbers with text, where 1 and "1" would be confused."""
     columns = [column for column in columns if len(column)] or [np.empty(0, int)]
-    if len({_is_text(column) for column in columns}) > 1:
+    dtypes = {column.dtype for column in columns}
+    if len(set(map(_is_text, dtypes))) > 1:
         raise ValueError(f"Some sequences have text as {what} and others have numbers.")
-    return np.concatenate(columns)
+    is_wide = any(dtype.kind == "U" and dtype.itemsize > 4 * _WIDEST_TEXT for dtype in dtypes)
+    return np.concatenate(columns, dtype=object if is_wide else None)
+
+
+def factorize(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct labels, and each label's index among them; None is UNKNOWN."""
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    import pandas as pd  # it hashes objects, where numpy would sort them all
+
+    codes, distinct = pd.factorize(labels, sort=True)
+    return distinct, codes
 
 
 def encode_labels(labels: np.ndarray, known: np.ndarray, what: str) -> np.ndarray:
-    """Return each label's place in the sorted array `known`, or UNKNOWN."""
-    if len(labels) == 0:
-        return np.empty(0, np.int64)
-    if _is_text(labels) != _is_text(known):
+    """Return each label's index in the sorted array `known`, or UNKNOWN."""
+    if len(labels) == 0 or len(known) == 0:
+        return np.full(len(labels), UNKNOWN)
+    if _is_text(labels.dtype) != _is_text(known.dtype):
         raise ValueError(
-            f"The {what} are like {labels[0].item()!r}, but the model's are like "
-            f"{known[0].item()!r}. Give both as text, or both as numbers."
+            f"The {what} are like {labels.item(0)!r}, but the model's are like "
+            f"{known.item(0)!r}. Give both as text, or both as numbers."
         )
     places = np.minimum(np.searchsorted(known, labels), len(known) - 1)
     return np.where(known[places] == labels, places, UNKNOWN)
 
 
-def _is_text(labels: np.ndarray) -> bool:
-    return labels.dtype.kind in "US"
+def warn_of_lookalikes(distinct: np.ndarray, what: str) -> None:
+    """Warn if some of these distinct labels differ only in case or in white space."""
+    if not _is_text(distinct.dtype):
+        return
+    spellings: dict[str, list[str]] = {}
+    for label in distinct.tolist():
+        spellings.setdefault(" ".join(str(label).casefold().split()), []).append(label)
+    groups = [group for group in spellings.values() if len(group) > 1]
+    if groups:
+        shown = "; ".join(", ".join(f"{label!r:.40}" for label in g[:4]) for g in groups[:3])
+        warnings.warn(
+            f"{what} has labels that differ only in case or spaces: {shown}. They count as "
+            "different labels. To merge them, use .str.strip().str.lower() on the column.",
+            stacklevel=4,
+        )
+
+
+def _is_text(dtype: np.dtype) -> bool:
+    return dtype.kind in "USO"
 
 
 def _from_objects(items: list[Any], what: str) -> np.ndarray:
     kinds = set(map(type, items))
     if not kinds <= {str, int}:
-        missing = [item is None or (isinstance(item, Real) and item != item) for item in items]
+        nulls = {kind for kind in kinds if kind.__name__ in ("NoneType", "NAType", "NaTType")}
+        missing = [type(i) in nulls or (isinstance(i, Real) and i != i) for i in items]
         _refuse_missing(np.array(missing), what)
     if any(issubclass(kind, list | tuple | dict | set | np.ndarray) for kind in kinds):
         raise ValueError(f"Each of {what} must be one number or one text, not a collection.")
-    labels = np.array(items)
-    return labels.astype(str) if labels.dtype == object else labels
+    if not any(issubclass(kind, str) for kind in kinds):
+        labels = np.array(items)
+        if labels.dtype != object:
+            return labels
+    texts = items if kinds == {str} else list(map(str, items))
+    return np.array(texts, object if max(map(len, texts)) > _WIDEST_TEXT else str)
 
 
 def _refuse_missing(missing: np.ndarray, what: str) -> None:

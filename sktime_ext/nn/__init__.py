@@ -9,9 +9,10 @@ from .conformer import (
     RelativeSelfAttention,
 )
 from .dropout import Dropout
-from .hawkes import LagAttentionBlock, TransformerHawkes, VertexGraph
+from .event_attributes import AttributeEmbedding
+from .hawkes import LagAttentionBlock, TransformerHawkes
 from .hawkes_heads import MixtureHead, SoftplusHead
-from .next_event import LogisticMixture, NextEvent, SoftplusIntensity
+from .next_event import LogisticMixture, MayFinish, NextEvent, SoftplusIntensity
 from .packing import Packing
 from .pooling import SequencePooling
 from .subsampling import ConvSubsampling
@@ -23,8 +24,10 @@ from .time_encoding import (
     SinusoidalEncoding,
     TimeEncoding,
 )
+from .vertex_graph import VertexGraph
 
 __all__ = [
+    "AttributeEmbedding",
     "Augmentation",
     "BochnerEncoding",
     "BochnerFlowEncoding",
@@ -37,6 +40,7 @@ __all__ = [
     "FeedForward",
     "LagAttentionBlock",
     "LogisticMixture",
+    "MayFinish",
     "MercerEncoding",
     "MixtureHead",
     "NextEvent",

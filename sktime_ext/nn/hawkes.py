@@ -1,10 +1,11 @@
 """The Transformer Hawkes process: attention over past events, and a head for the next one.
 
-In shapes: b windows of l events, h heads, d = d_model, v vertices, s spans of memory, n states.
+In shapes: b rows of l events, h heads, d = d_model, k types, s spans of memory, n states.
 Times are in units of the mean wait.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,15 +13,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .dropout import Dropout, Stochastic
-from .hawkes_heads import GroupedLinear, MixtureHead, SoftplusHead
-from .next_event import NextEvent
+from .event_attributes import AttributeEmbedding
+from .hawkes_heads import MixtureHead, SoftplusHead, quiet_linear
+from .next_event import MayFinish, NextEvent
 from .time_encoding import TIME_ENCODINGS
+from .vertex_graph import VertexGraph
 
 START = -2  # the type of the marker that opens a sequence with no event before its start
-_MEMORY_SPANS = (1 / 16, 1 / 2, 4.0, 32.0)
-_LOG_GAP_LEVELS = (-9.0, -7.0, -5.0, -4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0)
-_CLOCK_HARMONICS = (1.0, 2.0, 3.0, 4.0)
-_EMBEDDING_SIZE = 0.3
+MEMORY_SPANS = (1 / 16, 1 / 2, 4.0, 32.0)  # from a burst to half of the default history
+LOG_GAP_LEVELS = (-9.0, -7.0, -5.0, -4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0)
+CLOCK_HARMONICS = (1.0, 2.0, 3.0, 4.0)  # enough to tell office hours, or a weekend
+_EMBEDDING_SIZE = 0.3  # the initial standard deviation
 
 
 class LagAttentionBlock(nn.Module):
@@ -54,72 +57,22 @@ class LagAttentionBlock(nn.Module):
 
     def forward(self, x: Tensor, phasors: Tensor, bias: Tensor) -> Tensor:
         """Take x (b, l, d), phasors (b, l, h, n_pairs) and bias (b, h, l, 1 + l), blank first."""
-        pairs = self.project(x).to(x.dtype).unflatten(-1, (3, self.n_heads, self.n_pairs, 2))
+        projected = self.before_attention(x, phasors).permute(2, 0, 3, 1, 4)
         with torch.autocast(x.device.type, enabled=False):
-            turned = _rotate(pairs, phasors[:, :, None]).permute(2, 0, 3, 1, 4)
-            q, k, v = F.pad(turned, (0, 0, 1, 0))
-            read = F.scaled_dot_product_attention(q[:, :, 1:], k, v, bias)
-            read = _rotate(read.transpose(1, 2).unflatten(-1, (-1, 2)), phasors.conj())
-        x = x + self.merge(read.flatten(2))
+            queries, keys, values = F.pad(projected, (0, 0, 1, 0))
+            read = F.scaled_dot_product_attention(queries[:, :, 1:], keys, values, bias)
+        return self.after_attention(x, read.transpose(1, 2), phasors)
+
+    def before_attention(self, x: Tensor, phasors: Tensor) -> Tensor:
+        """Return the rotated queries, keys and values of x (..., d): (..., 3, h, 2 n_pairs)."""
+        pairs = self.project(x).to(x.dtype).unflatten(-1, (3, self.n_heads, self.n_pairs, 2))
+        return _rotate(pairs, phasors.unsqueeze(-3))
+
+    def after_attention(self, x: Tensor, read: Tensor, phasors: Tensor) -> Tensor:
+        """Return the block's output, given what attention read: (..., h, 2 n_pairs)."""
+        read = _rotate(read.unflatten(-1, (-1, 2)), phasors.conj())
+        x = x + self.merge(read.flatten(-2))
         return x + self.feed_forward(x)
-
-
-class VertexGraph(nn.Module):
-    """What the structured model adds: vertex embeddings, their similarity, and the edges.
-
-    Parameters
-    ----------
-    n_vertices : int
-        The number of vertices.
-    edges : Tensor of shape (n_edges, 2)
-        Pairs of neighbours.
-    d_model, n_heads : int
-        The width of a state, and the number of attention heads, each with its own metric.
-    n_groups : int
-        The head's ``n_groups``: how many scores each vertex gets.
-    """
-
-    adjacency: Tensor
-
-    def __init__(
-        self, n_vertices: int, edges: Tensor, d_model: int, n_heads: int, n_groups: int
-    ) -> None:
-        super().__init__()
-        adjacency = torch.zeros(n_vertices, n_vertices)
-        adjacency[edges[:, 0], edges[:, 1]] = adjacency[edges[:, 1], edges[:, 0]] = 1
-        self.register_buffer("adjacency", adjacency.fill_diagonal_(0), persistent=False)
-        self.has_edges = bool(adjacency.any())
-        self.embedding = nn.Parameter(torch.randn(n_vertices, d_model) * _EMBEDDING_SIZE)
-        self.metrics = nn.Parameter(torch.eye(d_model).repeat(n_heads, 1, 1) / math.sqrt(d_model))
-        self.threshold = nn.Parameter(torch.tensor(0.0))
-        self.popularity = nn.Parameter(torch.zeros(1, n_vertices))
-        self.query = GroupedLinear(d_model, n_groups, d_model + 2 * len(_MEMORY_SPANS))
-
-    def forward(self, vertices: Tensor) -> Tensor:
-        """Embed vertices; one below zero is blank."""
-        return F.embedding(vertices.clamp(min=0), self.embedding) * (vertices >= 0)[..., None]
-
-    def similarity(self, embedded: Tensor) -> Tensor:
-        """Return each head's ``E Omega E'``: (..., l, d) to (..., h, l, l)."""
-        embedded = embedded.unsqueeze(-3)
-        return embedded @ self.metrics @ embedded.mT
-
-    def penalty(self) -> Tensor:
-        """Return the logistic loss, per vertex, of telling the edges from the similarity."""
-        logits = self.similarity(self.embedding) - self.threshold
-        losses = F.softplus(logits) - logits * self.adjacency
-        return (losses.sum() - losses.diagonal(0, -2, -1).sum()) / logits[..., 0].numel()
-
-    def scores(self, states: Tensor, vertices: Tensor, memory: Tensor, rows: Tensor) -> Tensor:
-        """Return (n, n_groups, v): from each vertex's embedding, and events at it and beside it."""
-        n_vertices, d_model = self.embedding.shape
-        here = vertices[..., None] == torch.arange(n_vertices, device=vertices.device)
-        near = self.adjacency[vertices.clamp(min=0)] * (vertices >= 0)[..., None]
-        counts = memory.flatten(1, 2) @ torch.cat([here, near], -1)
-        activity = torch.log1p(4 * counts.view(vertices.numel(), -1, n_vertices)[rows])
-        query = self.query(states).permute(2, 0, 1).contiguous()
-        learned = F.linear(query[..., :d_model], self.embedding, self.popularity[0])
-        return torch.baddbmm(learned, query[..., d_model:], activity)
 
 
 class TransformerHawkes(Stochastic):
@@ -143,11 +96,24 @@ class TransformerHawkes(Stochastic):
         For events with vertices.
     resolution : float, default=1e-6
         The tick of the clock that recorded the events.
+    attributes : AttributeEmbedding, optional
+        For events with attributes.
+    finish_proba : float, optional
+        The initial probability that no event follows a given one. Without it, one always does.
+    age_knots : sequence of float, default=()
+        Rising times. An event's time since its window opened is read as a ramp between each two.
+    memory_spans : sequence of float
+        The time constants of the fading counts of each type.
+    log_gap_levels : sequence of float
+        The logarithm of the gap before an event is read as a soft step at each of these.
+    clock_harmonics : sequence of float
+        The multiples of each phase whose sine and cosine are read.
     """
 
     spans: Tensor
     log_gap_levels: Tensor
     harmonics: Tensor
+    age_knots: Tensor
 
     def __init__(
         self,
@@ -162,25 +128,40 @@ class TransformerHawkes(Stochastic):
         n_periods: int = 0,
         graph: VertexGraph | None = None,
         resolution: float = 1e-6,
+        attributes: AttributeEmbedding | None = None,
+        finish_proba: float | None = None,
+        age_knots: Sequence[float] = (),
+        memory_spans: Sequence[float] = MEMORY_SPANS,
+        log_gap_levels: Sequence[float] = LOG_GAP_LEVELS,
+        clock_harmonics: Sequence[float] = CLOCK_HARMONICS,
     ) -> None:
         super().__init__()
-        self.head, self.graph, self.resolution = head, graph, resolution
+        self.head, self.graph, self.attributes = head, graph, attributes
+        self.resolution, self.n_heads = resolution, n_heads
         blocks = [LagAttentionBlock(d_model, n_heads, dropout) for _ in range(n_layers)]
         self.blocks = nn.ModuleList(blocks)
         self.time_encoding = TIME_ENCODINGS[time_encoding](n_heads * blocks[0].n_pairs)
         embedding = torch.randn(n_types, d_model) * _EMBEDDING_SIZE
         self.type_embedding = nn.Parameter(F.pad(embedding, (0, 0, -START, 0)))
         n_features = (
-            (1 + len(_LOG_GAP_LEVELS))
-            + (1 + n_types) * len(_MEMORY_SPANS)
-            + 2 * n_periods * len(_CLOCK_HARMONICS)
+            (1 + len(log_gap_levels))
+            + (1 + n_types) * len(memory_spans)
+            + 2 * n_periods * len(clock_harmonics)
+            + len(age_knots[1:])
         )
         self.features = nn.Sequential(Dropout(dropout), nn.Linear(n_features, d_model))
         self.log_fading = nn.Parameter(torch.linspace(0.5, -1.5, n_heads).repeat(2))
         self.norm = nn.LayerNorm(d_model)
-        self.register_buffer("spans", torch.tensor(_MEMORY_SPANS), persistent=False)
-        self.register_buffer("log_gap_levels", torch.tensor(_LOG_GAP_LEVELS), persistent=False)
-        self.register_buffer("harmonics", torch.tensor(_CLOCK_HARMONICS), persistent=False)
+        self.finish = None
+        if finish_proba is not None:
+            self.finish = quiet_linear(d_model, torch.tensor([finish_proba]).logit())
+        for name, values in [
+            ("spans", memory_spans),
+            ("log_gap_levels", log_gap_levels),
+            ("harmonics", clock_harmonics),
+            ("age_knots", age_knots),
+        ]:
+            self.register_buffer(name, torch.tensor(values), persistent=False)
 
     def forward(
         self,
@@ -190,6 +171,7 @@ class TransformerHawkes(Stochastic):
         vertices: Tensor,
         phases: Tensor,
         rows: Tensor,
+        **attributes: Tensor,
     ) -> tuple[Tensor, NextEvent]:
         """Return the states after some events, and what is expected to follow each.
 
@@ -197,13 +179,16 @@ class TransformerHawkes(Stochastic):
         ----------
         times, gaps : Tensor of shape (b, l)
             Each event's time, and the wait that led to it. A negative wait opens a new window,
-            which reads nothing before it, so that one row can hold several, and padding.
+            which reads nothing before it, so that one row can hold several, and padding. With
+            `age_knots`, times count from the window's first event.
         types, vertices : Tensor of shape (b, l)
             Integers; -1 is unknown, and -2 is the marker of a start.
         phases : Tensor of shape (b, l, n_periods)
             The clock at each event, in cycles.
         rows : Tensor of shape (n,)
-            The events whose states are wanted, as places in the flattened (b, l).
+            The events whose states are wanted, as indices into the flattened (b, l).
+        **attributes : Tensor of shape (b, l, ...)
+            The arguments of ``AttributeEmbedding.embed``, if the network has one.
 
         Returns
         -------
@@ -217,20 +202,55 @@ class TransformerHawkes(Stochastic):
             window = (gaps < 0).cumsum(1)
             visible = (window[:, :, None] == window[:, None]).tril_().to(lags.dtype)
             memory = self._memory(lags, visible)
-            x, bias = self._embed(gaps, types, phases, memory), self._recency(lags, visible)
+            counts = memory.flatten(1, 2) @ self.indicators(types)
+            x = self.embed(times, gaps, types, phases, counts.view(*types.shape, -1))
+            place = torch.arange(lags.shape[1], dtype=lags.dtype, device=lags.device)
+            mask = torch.zeros_like(visible).masked_fill_(visible == 0, -math.inf)
+            bias = self.recency(lags, (place[:, None] - place).abs(), mask[:, None])
             if self.graph is not None:
                 places = self.graph(vertices)
                 x, bias = x + places, bias + self.graph.similarity(places)
-            bias = F.pad(bias, (1, 0))
-            # Dealt out in turn, so that every head has both fast and slow frequencies.
-            phasors = self.time_encoding.phasors(times).unflatten(-1, (-1, bias.shape[1]))
-            phasors = phasors.mT.contiguous()
+            if self.attributes is not None:
+                x = x + self.attributes(gaps < 0, **attributes)
+            bias, phasors = F.pad(bias, (1, 0)), self.phasors(times)
         for block in self.blocks:
             x = block(x, phasors, bias)
         with torch.autocast(times.device.type, enabled=False):
             states = self.norm(x.flatten(0, 1).index_select(0, rows))
-            scores = self.graph and self.graph.scores(states, vertices, memory, rows)
-            return states, self.head(states, scores)
+            scores = self.graph.scores(states, vertices, memory, rows) if self.graph else None
+            return states, self.next_event(states, scores)
+
+    def indicators(self, types: Tensor) -> Tensor:
+        """Return (..., k + 1): what each event adds to the counts of each type, and of all."""
+        every_type = torch.arange(len(self.type_embedding) + START, device=types.device)
+        flags = torch.cat([types[..., None] == every_type, types[..., None] != START], -1)
+        return flags.to(self.spans.dtype)
+
+    def embed(
+        self, times: Tensor, gaps: Tensor, types: Tensor, phases: Tensor, counts: Tensor
+    ) -> Tensor:
+        """Describe each event by its type, gap, clock, age, and fading counts (..., s (k + 1))."""
+        known = (gaps >= 0)[..., None]
+        sizes = torch.tanh(gaps.clamp(min=1e-9).log()[..., None] - self.log_gap_levels) * known
+        angles = (2 * math.pi * phases[..., None] * self.harmonics).flatten(-2)
+        ages = ((times[..., None] - self.age_knots[:-1]) / self.age_knots.diff()).clamp(0, 1)
+        features = torch.cat([sizes, ~known, counts.log1p(), angles.cos(), angles.sin(), ages], -1)
+        return F.embedding(types - START, self.type_embedding) + self.features(features)
+
+    def recency(self, lags: Tensor, distances: Tensor, mask: Tensor | float = 0.0) -> Tensor:
+        """Return attention's bias (b, h, i, j): power laws of the lag and of the distance."""
+        by_lag, by_count = self.log_fading.exp().view(2, -1, 1, 1)
+        order = mask - by_count * (1 + distances).log_().unsqueeze(-3)
+        return torch.addcmul(order, (1 + lags).log_()[:, None], -by_lag)
+
+    def phasors(self, times: Tensor) -> Tensor:
+        """Return the time encoding (..., h, n_pairs). Each head has fast and slow frequencies."""
+        return self.time_encoding.phasors(times).unflatten(-1, (-1, self.n_heads)).mT.contiguous()
+
+    def next_event(self, states: Tensor, vertex_scores: Tensor | None = None) -> NextEvent:
+        """Return the distribution that follows each of the states (n, d)."""
+        event = self.head(states, vertex_scores)
+        return event if self.finish is None else MayFinish(event, self.finish(states)[:, 0])
 
     def log_likelihood(
         self,
@@ -257,6 +277,14 @@ class TransformerHawkes(Stochastic):
             terms = torch.where(observed, terms - math.log(self.resolution), terms)
         return terms if silence is None else terms - next_event.log_survival(silence[:, None])[:, 0]
 
+    def penalty(self, weight_penalty: float, graph_penalty: float) -> Tensor:
+        """Return the L2 penalty of the weight matrices plus the graph's, each times its factor."""
+        weights = torch.cat([p.flatten() for p in self.parameters() if p.ndim > 1])
+        total = weight_penalty * weights.square().sum()
+        if self.graph is not None and self.graph.has_edges:
+            total = total + graph_penalty * self.graph.penalty()
+        return total
+
     def loss(
         self,
         usual_terms: float,
@@ -264,46 +292,25 @@ class TransformerHawkes(Stochastic):
         graph_penalty: float = 0.0,
         **batch: Any,
     ) -> tuple[Tensor, float]:
-        """Return the loss per term, and the number of terms.
+        """Return the loss per term, and the number of terms, for a training loop of your own.
 
         Training adds the penalties, and divides by `usual_terms`, the mean over all batches.
         `batch` holds the arguments of `forward` and of `log_likelihood`.
         """
-        history = [batch.pop(k) for k in ("times", "gaps", "types", "vertices", "phases", "rows")]
-        states, next_event = self(*history)
+        names = "wait", "width", "observed", "next_types", "next_vertices", "silence"
+        targets = {name: batch.pop(name) for name in names if name in batch}
+        states, next_event = self(**batch)
         with torch.autocast(states.device.type, enabled=False):
             n_terms = usual_terms if self.training else len(states)
-            loss = -self.log_likelihood(next_event, **batch).sum() / n_terms
+            loss = -self.log_likelihood(next_event, **targets).sum() / n_terms
             if self.training:
-                weights = torch.cat([p.flatten() for p in self.parameters() if p.ndim > 1])
-                loss = loss + weight_penalty * weights.square().sum()
-                if self.graph is not None and self.graph.has_edges:
-                    loss = loss + graph_penalty * self.graph.penalty()
+                loss = loss + self.penalty(weight_penalty, graph_penalty)
         return loss, n_terms
 
     def _memory(self, lags: Tensor, visible: Tensor) -> Tensor:
         """Return (b, l, s, l): how much of each earlier event is left, fading over each span."""
         exponents = (lags[:, :, None] * (-1 / self.spans[:, None])).clamp_(min=-30)  # no denormals
         return exponents.exp_().mul_(visible[:, :, None])
-
-    def _embed(self, gaps: Tensor, types: Tensor, phases: Tensor, memory: Tensor) -> Tensor:
-        """Describe each event by its type, its gap, the clock, and fading counts of each type."""
-        known = (gaps >= 0)[..., None]
-        sizes = torch.tanh(gaps.clamp(min=1e-9).log()[..., None] - self.log_gap_levels) * known
-        every_type = torch.arange(len(self.type_embedding) + START, device=types.device)
-        kinds = torch.cat([types[..., None] == every_type, types[..., None] != START], -1)
-        counts = torch.log1p(memory.flatten(1, 2) @ kinds.to(gaps.dtype)).view(*types.shape, -1)
-        angles = (2 * math.pi * phases[..., None] * self.harmonics).flatten(2)
-        features = torch.cat([sizes, ~known, counts, angles.cos(), angles.sin()], -1)
-        return F.embedding(types - START, self.type_embedding) + self.features(features)
-
-    def _recency(self, lags: Tensor, visible: Tensor) -> Tensor:
-        """Return the causal mask (b, h, l, l), with a power-law fading by lag and by count."""
-        by_lag, by_count = self.log_fading.exp().view(2, -1, 1, 1)
-        place = torch.arange(lags.shape[1], dtype=lags.dtype, device=lags.device)
-        barrier = torch.zeros_like(visible).masked_fill_(visible == 0, -math.inf)
-        order = barrier[:, None] - by_count * (place[:, None] - place).abs().log1p()
-        return torch.addcmul(order, (1 + lags).log_()[:, None], -by_lag)
 
 
 def _rotate(pairs: Tensor, phasors: Tensor) -> Tensor:

@@ -9,8 +9,6 @@ from torch import Tensor, nn
 from .next_event import LogisticMixture, SoftplusIntensity, cut_logistic_mean
 
 _QUIET = 0.1  # output weights start small, so that training starts from the pooled distribution
-_SOFTPLUS_GAIN = 3.0
-_MOST_COSINES = 16
 
 
 class GroupedLinear(nn.Module):
@@ -23,13 +21,15 @@ class GroupedLinear(nn.Module):
     ----------
     n_inputs, n_groups, n_outputs : int
         The sizes.
+    n_cosines : int, default=16
+        The most terms in the series.
     """
 
     cosines: Tensor
 
-    def __init__(self, n_inputs: int, n_groups: int, n_outputs: int) -> None:
+    def __init__(self, n_inputs: int, n_groups: int, n_outputs: int, n_cosines: int = 16) -> None:
         super().__init__()
-        orders = torch.arange(min(n_groups, _MOST_COSINES))
+        orders = torch.arange(min(n_groups, n_cosines))
         angles = math.pi * (torch.arange(n_groups)[:, None] + 0.5) / n_groups * orders
         self.register_buffer("cosines", angles.cos() / (1 + orders), persistent=False)
         self.weight = nn.Parameter(
@@ -52,12 +52,14 @@ class MixtureHead(nn.Module):
     d_model, n_types : int
         The width of a state, and the number of event types.
     waits : sequence of float
-        The components' first means, in rising order.
+        The components' initial means, in rising order.
     longest : float
         The most that a component's mean may be.
     n_groups : int, optional
         How many distributions of the marks the components share; it must divide their number.
         By default each has its own.
+    n_cosines : int, default=16
+        As in `GroupedLinear`.
     """
 
     def __init__(
@@ -67,21 +69,21 @@ class MixtureHead(nn.Module):
         waits: Sequence[float],
         longest: float,
         n_groups: int | None = None,
+        n_cosines: int = 16,
     ) -> None:
         super().__init__()
         self.n_groups, self.log_longest = n_groups or len(waits), math.log(longest)
         self.cost = self.n_groups * n_types  # values that one state's forecast takes
         zeros, log_means = torch.zeros(len(waits)), torch.tensor(waits).log()
         self.pooled = nn.Parameter(torch.cat([zeros, log_means, zeros + 1]))
-        self.components = GroupedLinear(d_model, len(waits), 3)
-        self.types = GroupedLinear(d_model, self.n_groups, n_types)
+        self.components = GroupedLinear(d_model, len(waits), 3, n_cosines)
+        self.types = GroupedLinear(d_model, self.n_groups, n_types, n_cosines)
 
     def forward(self, states: Tensor, vertex_scores: Tensor | None = None) -> LogisticMixture:
         """Take states (n, d), and optionally the vertices' logits (n, n_groups, n_vertices)."""
-        logits, log_means, peaks = self.components(states).permute(
-            1, 2, 0
-        ).contiguous() + self.pooled.view(3, 1, -1)
-        peaks = peaks.clamp(-3, 8).exp()
+        offsets = self.components(states).permute(1, 2, 0).contiguous()
+        logits, log_means, log_peaks = offsets + self.pooled.view(3, 1, -1)
+        peaks = log_peaks.clamp(-3, 8).exp()  # from an exponential to a spike 0.1% wide
         shapes = (peaks - 1 / peaks) / 2
         # Predicting the mean lets a component sharpen without moving.
         log_scales = log_means.clamp(-25, self.log_longest) - cut_logistic_mean(shapes).log()
@@ -99,31 +101,33 @@ class SoftplusHead(nn.Module):
         The width of a state, and the number of event types.
     n_vertices : int, default=1
         The number of vertices.
+    gain : float, default=3.0
+        Multiplies the parameters, which are few and have far to go in a short run.
     """
 
-    def __init__(self, d_model: int, n_types: int, n_vertices: int = 1) -> None:
+    def __init__(self, d_model: int, n_types: int, n_vertices: int = 1, gain: float = 3.0) -> None:
         super().__init__()
-        self.n_groups = n_types
+        self.n_groups, self.gain = n_types, gain
         self.cost = 96 * n_types * n_vertices  # values that one state's forecast takes
-        self.levels = _quiet_linear(d_model, torch.zeros(n_types))
+        self.levels = quiet_linear(d_model, torch.zeros(n_types))
         self.slopes = nn.Parameter(torch.zeros(n_types * n_vertices))
         self.log_softness = nn.Parameter(torch.zeros(n_types))
         self.log_base = nn.Parameter(torch.full((n_types,), -2.0))
 
     def forward(self, states: Tensor, vertex_scores: Tensor | None = None) -> SoftplusIntensity:
         """Take states (n, d), and optionally each vertex's offset (n, n_types, n_vertices)."""
-        # These few parameters have far to go in a short run, so each of their steps is magnified.
         slopes, softness, base = (
-            (_SOFTPLUS_GAIN * values).view(self.n_groups, -1)
+            (self.gain * values).view(self.n_groups, -1)
             for values in (self.slopes, self.log_softness, self.log_base)
         )
-        levels = _SOFTPLUS_GAIN * self.levels(states)[..., None]
+        levels = self.gain * self.levels(states)[..., None]
         levels = levels if vertex_scores is None else levels + vertex_scores
         share = 1 / len(self.slopes)
         return SoftplusIntensity(levels, slopes.sinh(), share * softness.exp(), share * base.exp())
 
 
-def _quiet_linear(n_inputs: int, bias: Tensor) -> nn.Linear:
+def quiet_linear(n_inputs: int, bias: Tensor) -> nn.Linear:
+    """Return a linear layer whose outputs start near `bias`."""
     layer = nn.Linear(n_inputs, len(bias))
     layer.weight.data *= _QUIET
     layer.bias.data = bias

@@ -1,7 +1,7 @@
 """Distributions of the next event's wait, type and vertex, for a batch of n histories.
 
 In shapes and in ``einsum``: n histories, t waits, k types, v vertices, g groups, c components.
-A mark (a type or a vertex) below zero is unknown, and is summed over.
+A mark is a type or a vertex. One below zero is unknown, and is summed over.
 """
 
 import math
@@ -13,7 +13,7 @@ from numpy.polynomial.legendre import leggauss
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
-_LOG_WAIT_RANGE = 32.0
+_LOG_WAIT_RANGE = 32.0  # quantiles are sought from exp(-32) to exp(32) mean waits
 _NODES, _WEIGHTS = leggauss(96)
 
 
@@ -65,6 +65,98 @@ class NextEvent(ABC):
             too_early = self.log_survival(silence + log_extra.exp()) - goal
             log_extra += too_early.sign() * (_LOG_WAIT_RANGE / 2**halving)
         return silence + log_extra.exp()
+
+    def proba_within(self, silence: Tensor, until: Tensor, marks: str = "") -> Tensor:
+        """Return the probability that the event comes by `until` (n,), given `silence` (n,).
+
+        With `marks`, it is split by the event's marks. `until` may be infinite.
+        """
+        bounded = until.isfinite()
+        until = torch.where(bounded, until, silence)
+        log_later = self.log_survival(torch.stack([silence, until], 1)).diff()[:, 0].clamp(max=0)
+        log_later = torch.where(bounded, log_later, -math.inf)
+        total = -log_later.expm1()
+        if not marks:
+            return total
+        later = _scale_rows(self.mark_proba(until, marks), log_later.exp())
+        parts = (self.mark_proba(silence, marks) - later).clamp(min=1e-30)
+        return _scale_rows(parts, total / parts.flatten(1).sum(1))
+
+    def sample(self, uniforms: Tensor, silence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Turn `uniforms` (n, t, 3) into waits, types and vertices (n, t), given `silence` (n,)."""
+        waits = self.quantiles(uniforms[..., 0], silence, n_halvings=24)  # to six digits
+        joint = self.mark_proba_at(waits, "kv")
+        marks = _choose(joint.flatten(2), uniforms[..., 1])
+        return waits, marks // joint.shape[-1], marks % joint.shape[-1]
+
+
+@dataclass
+class MayFinish(NextEvent):
+    """A next event that may never come. `mean` and `mark_proba` suppose that it does."""
+
+    event: NextEvent  # given that it comes
+    logits: Tensor  # (n,): the log-odds that the sequence is finished
+
+    def log_survival(self, waits: Tensor) -> Tensor:
+        """Return the log-probability that nothing happens within `waits`, which may be infinite."""
+        bounded = waits.isfinite()
+        later = self.event.log_survival(torch.where(bounded, waits, 0))
+        logits = self.logits[:, None]
+        return logsigmoid(-logits) + torch.where(bounded, later.logaddexp(logits), logits)
+
+    def comes(self, waits: Tensor) -> Tensor:
+        """Return the probability that an event is still to come after `waits` (n, t) of silence."""
+        return (self.event.log_survival(waits) - self.logits[:, None]).sigmoid()
+
+    def intensity(self, waits: Tensor, marks: str) -> Tensor:
+        """Return the event's intensity, times the probability that it is still to come."""
+        rates = self.event.intensity(waits, marks)
+        return rates * self.comes(waits).view(*rates.shape[:2], *[1] * len(marks))
+
+    def log_likelihood(
+        self,
+        wait: Tensor,
+        observed: Tensor,
+        types: Tensor,
+        vertices: Tensor,
+        width: Tensor | None = None,
+    ) -> Tensor:
+        """Explain a silence by a late event or by none; an infinite one, by none."""
+        bounded = wait.isfinite()
+        finite = torch.where(bounded, wait, 0)
+        event = self.event.log_likelihood(finite, observed, types, vertices, width)
+        silent = torch.where(bounded, event.logaddexp(self.logits), self.logits)
+        return logsigmoid(-self.logits) + torch.where(observed, event, silent)
+
+    def mean(self, silence: Tensor) -> Tensor:
+        """Return the expected wait, given that the event comes."""
+        return self.event.mean(silence)
+
+    def quantiles(self, levels: Tensor, silence: Tensor, n_halvings: int = 40) -> Tensor:
+        """Return the waits at `levels` (n, t), given that the event comes."""
+        return self.event.quantiles(levels, silence, n_halvings)
+
+    def mark_proba(self, silence: Tensor, marks: str) -> Tensor:
+        """Return the probabilities of the `marks`, given that the event comes."""
+        return self.event.mark_proba(silence, marks)
+
+    def mark_proba_at(self, waits: Tensor, marks: str) -> Tensor:
+        """Return the probabilities of the `marks` of an event at each of `waits` (n, t)."""
+        return self.event.mark_proba_at(waits, marks)
+
+    def proba_within(self, silence: Tensor, until: Tensor, marks: str = "") -> Tensor:
+        """Return the probability that an event comes, and does so by `until` (n,)."""
+        within = self.event.proba_within(silence, until, marks)
+        return _scale_rows(within, self.comes(silence[:, None])[:, 0])
+
+    def sample(self, uniforms: Tensor, silence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Draw as the event does, with an infinite wait where the sequence finishes."""
+        comes = self.comes(silence[:, None]) if silence.any() else (-self.logits[:, None]).sigmoid()
+        finishes = uniforms[..., 0] >= comes
+        levels = torch.where(finishes, 0.5, uniforms[..., 0] / comes)
+        rescaled = torch.cat([levels[..., None], uniforms[..., 1:]], -1)
+        waits, types, vertices = self.event.sample(rescaled, silence)
+        return waits.masked_fill(finishes, math.inf), types, vertices
 
 
 @dataclass
@@ -130,6 +222,28 @@ class LogisticMixture(NextEvent):
         z, surviving = self._surviving(waits)
         log_density = surviving + logsigmoid(z) - self.log_scales[:, None]
         return self._mix(log_density.softmax(-1), marks)
+
+    def sample(self, uniforms: Tensor, silence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Draw a component, then its wait in closed form, and the marks of its group."""
+        if silence.any():
+            weights = self._surviving(silence[:, None])[1][:, 0].softmax(-1)
+        else:
+            weights = self.log_weights.exp()
+        upper = weights.cumsum(-1)
+        levels = uniforms[..., 0] * upper[:, -1:]
+        chosen = torch.searchsorted(upper, levels).clamp(max=upper.shape[1] - 1)
+        # The rest of the same uniform number gives the wait, so stratified draws stay stratified.
+        survival = ((upper.gather(1, chosen) - levels) / weights.gather(1, chosen)).clamp(1e-300, 1)
+        rates, shapes = self._rates.gather(1, chosen), self.shapes.gather(1, chosen)
+        log_tail = logsigmoid(shapes - silence[:, None] * rates) + survival.log()
+        z = torch.log(-log_tail.expm1()) - log_tail
+        waits = torch.maximum((z + shapes) / rates, silence[:, None])
+        history = torch.arange(len(chosen), device=chosen.device)[:, None]
+        group = chosen // (upper.shape[1] // self.log_types.shape[1])
+        types = _choose(self.log_types[history, group].exp(), uniforms[..., 1])
+        if self.log_vertices is None:
+            return waits, types, torch.zeros_like(types)
+        return waits, types, _choose(self.log_vertices[history, group].exp(), uniforms[..., 2])
 
     def _surviving(self, waits: Tensor) -> tuple[Tensor, Tensor]:
         """Return the standardised waits, and log(weight * survival), each of shape (n, t, c)."""
@@ -235,7 +349,16 @@ def _softplus_integral(x: Tensor) -> Tensor:
     return torch.where(positive, x * x / 2 + math.pi**2 / 6 - series, series)
 
 
+def _choose(proba: Tensor, uniforms: Tensor) -> Tensor:
+    """Draw an index of the last axis of `proba`, by inverting its distribution function."""
+    return (proba.cumsum(-1)[..., :-1] < uniforms[..., None]).sum(-1)
+
+
+def _scale_rows(values: Tensor, factors: Tensor) -> Tensor:
+    return values * factors.view(-1, *[1] * (values.ndim - 1))
+
+
 def _pick(log_proba: Tensor, marks: Tensor) -> Tensor:
-    """Return each group's log-probability (n, g) of one mark a history; an unknown one has 0."""
+    """Return each group's log-probability (n, g) of one mark per history; an unknown one has 0."""
     index = marks.clamp(min=0).expand(log_proba.shape[1], 1, -1)
     return log_proba.permute(1, 2, 0).gather(1, index)[:, 0].T * (marks >= 0)[:, None]

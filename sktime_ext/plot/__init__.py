@@ -1,5 +1,6 @@
 """Plots of fitted estimators, in the manner of scikit-learn's displays; they need matplotlib."""
 
+from ._event_forecasts import ForecastDisplay, InfluenceDisplay
 from ._events import GoodnessOfFitDisplay, IntensityDisplay
 from ._networks import AttentionDisplay, TrainingCurveDisplay
 from ._predictions import OcclusionDisplay, SegmentationDisplay
@@ -8,7 +9,9 @@ from ._tables import TimeKernelDisplay, WhiteningDisplay
 
 __all__ = [
     "AttentionDisplay",
+    "ForecastDisplay",
     "GoodnessOfFitDisplay",
+    "InfluenceDisplay",
     "IntensityDisplay",
     "OcclusionDisplay",
     "ReconstructionDisplay",

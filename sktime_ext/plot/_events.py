@@ -37,7 +37,7 @@ class IntensityDisplay(Display):
     figure_ : matplotlib Figure
         Their figure.
     lines_ : list of matplotlib Line2D
-        One a type. Of more than nine types, the nine most intense and the sum of the others.
+        One per type. Of more than nine types, the nine most intense and the sum of the others.
 
     Examples
     --------
@@ -99,7 +99,8 @@ class IntensityDisplay(Display):
                 f"{events} of {len(sequence):,}."
             )
         # Stretch n follows the first n events. The outer two need a start and an end.
-        edges = np.r_[sequence._window[0], sequence.elapsed, sequence._window[1]]
+        edges = np.r_[sequence.window[0], sequence.elapsed, sequence.window[1]]
+        edges[np.isinf(edges)] = np.nan  # a finished sequence is drawn up to its last event
         counts = np.arange(first + (first > 0), stop + (stop == len(sequence)))
         counts = counts[edges[counts + 1] > edges[counts]]
         if len(counts) == 0:
@@ -108,12 +109,12 @@ class IntensityDisplay(Display):
         elapsed = np.concatenate([edges[n] + grid for n, grid in zip(counts, waits, strict=True)])
         types = None if sequence.types is None else sequence.types[first:stop]
         times, event_times = (
-            _on_clock(sequence, t) for t in (elapsed, sequence.elapsed[first:stop])
+            on_clock(sequence, t) for t in (elapsed, sequence.elapsed[first:stop])
         )
         return cls(times, np.vstack(rates), estimator.types_, event_times, types).plot(ax, **style)
 
     def plot(self, ax: Any = None, **style: Any) -> Self:
-        """Draw a curve a type, and each event as a tick in its type's colour.
+        """Draw a curve per type, and each event as a tick in its type's colour.
 
         Parameters
         ----------
@@ -143,7 +144,7 @@ class IntensityDisplay(Display):
         ax.vlines(self.event_times, 0, 0.05, colors=marks, transform=ax.get_xaxis_transform())
         top = max(line.get_ydata().max() for line in self.lines_)
         dated = self.times.dtype.kind == "M"
-        ylabel = "Events a second" if dated else "Events a unit of time"
+        ylabel = "Events per second" if dated else "Events per unit of time"
         ax.set(xlabel="Time", ylabel=ylabel, ylim=(-0.08 * top, 1.05 * top))
         if dated:
             ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
@@ -270,7 +271,7 @@ def _rates(
     return [waits[k] for k in range(len(gaps))], [rates[k] for k in range(len(gaps))]
 
 
-def _on_clock(sequence: EventSequence, elapsed: np.ndarray) -> np.ndarray:
+def on_clock(sequence: EventSequence, elapsed: np.ndarray) -> np.ndarray:
     """Return datetimes for a sequence of datetimes, and otherwise numbers; durations in seconds."""
     origin = np.asarray(sequence.times[0] if len(sequence) else sequence.start)
     if origin.dtype.kind == "M":

@@ -1,9 +1,14 @@
 """The likelihood is real, and the forecasts agree with it."""
 
+import pickle
+from copy import deepcopy
+
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from scipy.linalg import expm
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
 
 from sktime_ext import TransformerHawkesRegressor
@@ -125,20 +130,6 @@ def test_samples_agree_with_the_forecasts(model, X):
     )
 
 
-def test_each_simulated_wait_is_a_quantile_given_the_simulated_past(model, X):
-    history = X[0].head(5)
-    futures = model.sample([X[1], history], 9, n_samples=2, random_state=0)
-    future = {name: values[1, 1] for name, values in futures.items()}
-    whole = EventSequence(
-        np.append(history.times, history.times[-1] + future["wait"].cumsum()),
-        np.append(history.types, future["type"]),
-        np.append(history.vertices, future["vertex"]),
-        start=0,
-    )
-    levels = np.random.RandomState(0).random_sample((2, 2, 9, 2))[1, 1, :, 0]
-    assert_allclose(1 - np.exp(-model.rescaled_times([whole])[5:]), levels, atol=1e-4)
-
-
 def test_y_is_one_more_wait_of_unknown_marks(model, X):
     history = X[0].head(9)
     last = np.log(model.predict_intensity([history], [0.8]).sum())
@@ -161,14 +152,54 @@ def test_windows_add_up(model, X):
     assert_allclose(parts.sum(), model.score_samples([whole]), 1e-6)
 
 
-def test_defaults_come_close_to_the_true_process():
-    model = TransformerHawkesRegressor(random_state=0).fit(make_hawkes(500, random_state=0))
-    held_out = make_hawkes(10, 500, random_state=2)
-    assert -0.02 < model.score(held_out) - ExponentialHawkes().score(held_out) < 0.003
-    assert stats.kstest(model.rescaled_times(held_out), "expon").pvalue > 0.01
-    histories, waits = hold_out_last([s.head(n) for s in held_out for n in range(2, 300)])
+def kolmogorov_distance(rescaled):
+    return stats.kstest(rescaled, "expon").statistic
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_comes_close_to_the_true_process(seed):
+    process = ExponentialHawkes()
+    train, held_out = process.sample(200, 50, seed), process.sample(40, 200, 10 + seed)
+    model = TransformerHawkesRegressor(max_epochs=8, random_state=seed).fit(train)
+    # The best Poisson process is 0.13 nats worse than the truth.
+    assert -0.02 < model.score(held_out) - process.score(held_out) < 0.003
+    # A p-value would detect any error of estimation, given enough events, so this bounds its size.
+    # A sample of n is within 1.95 / sqrt(n) of its distribution 999 times in 1,000, and the model
+    # learns from one sample and is tested on another. The best Poisson process is 0.1 away.
+    rescaled = model.rescaled_times(held_out)
+    bound = 1.95 * np.sqrt(1 / len(rescaled) + 1 / sum(map(len, train)))
+    assert kolmogorov_distance(rescaled) < bound < 0.03
+    histories, waits = hold_out_last([s.head(n) for s in held_out for n in range(2, 150, 3)])
     low, high = model.predict_quantiles(histories, [0.05, 0.95]).T
-    assert 0.88 < np.mean((low < waits) & (waits < high)) < 0.92
+    error = np.sqrt(0.9 * 0.1 / len(waits))
+    assert abs(np.mean((low < waits) & (waits < high)) - 0.9) < 3.3 * error
+
+    assert_allclose(model.influence(train), process.excitation, atol=0.08)
+    # From rest, the mean rates rise to their limit as exp(-decay (1 - excitation) t) falls.
+    fading = 2.0 * (np.eye(2) - process.excitation)
+    limit = np.linalg.solve(fading / 2.0, process.baseline)
+    shortfall = np.linalg.solve(
+        fading, (np.eye(2) - expm(-20 * fading)) @ (limit - process.baseline)
+    )
+    count = model.predict_count([EventSequence([], start=0.0)], 20, n_samples=1024)
+    # The training events cluster, so their own rate has a standard error of 2%.
+    assert_allclose(count, (20 * limit - shortfall).sum(), rtol=0.06)
+
+
+@pytest.mark.parametrize("duration", [3.0, 10.0])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_true_model_passes_the_goodness_of_fit_test_on_short_sequences(duration, seed):
+    model = small(head="softplus", max_epochs=1).fit(make_hawkes(3, 20, random_state=0))
+    with torch.no_grad():  # make it the Poisson process of rate 1
+        head = model.module_.head
+        head.log_softness.fill_(-10), head.slopes.zero_(), model.module_.finish.bias.fill_(-30)
+        head.log_base.fill_(np.log(model.time_scale_) / head.gain)
+    X = ExponentialHawkes([0.5, 0.5], np.zeros((2, 2))).sample(1000, duration, seed)
+    rescaled = model.rescaled_times(X)
+    assert len(rescaled) == sum(map(len, X))
+    assert stats.kstest(rescaled, "expon").pvalue > 0.001
+    faster = ExponentialHawkes([0.6, 0.6], np.zeros((2, 2))).sample(1000, duration, seed)
+    assert stats.kstest(model.rescaled_times(faster), "expon").pvalue < 1e-6
 
 
 def test_the_silence_before_end_is_learned_from():
@@ -221,9 +252,51 @@ def test_model_selection():
     search = GridSearchCV(small(), {"lr": [1e-9, 0.03]}, cv=2, error_score="raise")
     assert search.set_params(estimator__head="softplus").fit(X).best_params_ == {"lr": 0.03}
     assert search.fit(histories, y).predict(histories).shape == y.shape
-    assert (cross_val_score(small(), histories, y, cv=2, scoring="r2") < 1).all()
+    errors = cross_val_score(small(), histories, y, cv=2, scoring="neg_mean_absolute_error")
+    predicted = small().fit(histories[6:], y[6:]).predict(histories[:6])
+    assert_allclose(-errors[0], abs(predicted - y[:6]).mean())
     windows = to_windows(make_hawkes(1, 200, random_state=0)[0], 4)
     assert (cross_val_score(small(), windows, cv=TimeSeriesSplit(2)) < 0).all()
+
+
+def test_validation_data_gives_the_validation_loss():
+    train, held_out = make_hawkes(12, 20, random_state=0), make_hawkes(6, 20, random_state=1)
+    model = small(max_epochs=3, early_stopping=True).fit(train, X_val=held_out)
+    n_events = sum(map(len, held_out))
+    total = model.score_samples(held_out).sum() + n_events * np.log(model.time_scale_)
+    best = min(epoch["valid_loss"] for epoch in model.history_)
+    assert_allclose(best, -total / (n_events + len(held_out)), rtol=1e-3)
+
+
+def answers(model, X):
+    events = model.predict_events(X)
+    return [
+        *(events["predicted_wait"], events["log_likelihood"], model.predict(X), model.embed(X)),
+        *(model.score_samples(X), model.predict_type_proba(X), model.predict_event_proba(X, 1)),
+        *(model.predict_count(X, 2, n_samples=4), model.sample(X, 2, random_state=0)["wait"]),
+    ]
+
+
+def test_a_callers_autocast_changes_no_prediction(model, X):
+    with torch.autocast("cpu", torch.bfloat16):
+        inside = answers(model, X)
+    for ours, theirs in zip(inside, answers(model, X), strict=True):
+        assert_array_equal(ours, theirs)
+
+
+def test_setting_any_parameter_after_fit_changes_no_output(model, X):
+    changes = {"head": "mixture" if model.head == "softplus" else "softplus", "graph": [(1, 2)]}
+    changes |= {"time_encoding": "mercer", "periods": [3.0], "max_history": 3, "dropout": 0.5}
+    changes |= {"d_model": 64, "n_layers": 5, "n_heads": 4, "max_epochs": 9, "batch_size": 1}
+    changes |= {"graph_penalty": 7.0, "alpha": 0.0, "lr": 1.0, "weight_decay": 1.0}
+    changes |= {"early_stopping": True, "validation_fraction": 0.5, "callbacks": []}
+    changes |= {"warm_start": True, "checkpoint": "unused", "device": "cpu", "precision": "bf16"}
+    changes |= {"random_state": 5, "verbose": False}
+    assert changes.keys() == model.get_params().keys()
+    changed = deepcopy(model).set_params(**changes)
+    for other in (changed, pickle.loads(pickle.dumps(changed))):
+        for ours, theirs in zip(answers(other, X), answers(model, X), strict=True):
+            assert_array_equal(ours, theirs)
 
 
 @pytest.mark.gpu

@@ -1,5 +1,6 @@
 """Event logs as users hold them."""
 
+import datetime as dt
 import random
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -8,17 +9,19 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from skorch.callbacks import Callback
 
 from sktime_ext import TransformerHawkesRegressor
 from sktime_ext.datasets import make_hawkes
-from sktime_ext.estimators._hawkes_data import find_resolution
+from sktime_ext.estimators.hawkes._scales import find_resolution
 from sktime_ext.events import EventSequence, to_sequences
 
 TIMES = [sequence.times for sequence in make_hawkes(20, 30, random_state=0)]
@@ -95,18 +98,24 @@ def test_the_unit_and_the_origin_do_not_matter(head, factor, shift):
     assert_allclose(other.score(moved), model.score(TIMES) - np.log(factor), atol=1e-3)
 
 
-@both_heads
-def test_ties_cannot_inflate_the_likelihood(head):
-    minutes = np.random.default_rng(0).integers(3, size=(60, 20))
+@pytest.mark.parametrize(("head", "seed"), [("softplus", 0), *(("mixture", s) for s in range(3))])
+def test_ties_cannot_inflate_the_likelihood(head, seed):
+    minutes = np.random.default_rng(seed).integers(3, size=(200, 20))
     X = np.datetime64("2024-01-01") + minutes.cumsum(axis=1).astype("m8[m]")
-    settings = {"max_epochs": 150, "batch_size": 60, "lr": 0.03, "early_stopping": False}
-    model = small(head=head, periods=None, **settings).fit(X[:30])
+    train, held_out = X[:60], X[60:]
+    settings = {"max_epochs": 75, "batch_size": 30, "lr": 0.03, "random_state": seed}
+    model = small(head=head, periods=None, **settings).fit(train)
     assert model.resolution_ == 60
     assert model.predict_events(X)["log_likelihood"].max() < -np.log(60)
-    # Three waits are equally likely, so an honest model has a third for each.
-    assert -0.3 < model.score(X[30:]) - np.log(1 / 3 / 60) < 0.01
+    # Three waits are equally likely, so no model beats a third for each on new data. The softplus
+    # intensity cannot fall to zero after the last of them.
+    loss = np.log(1 / 3 / 60) - model.score(held_out)
+    assert -0.005 < loss < (0.05 if head == "mixture" else 0.3)
     if head == "mixture":
-        assert stats.kstest(model.rescaled_times(X[:30]), "expon").pvalue > 0.01
+        # The sampling error of 1,140 training and 2,660 test waits, 999 times in 1,000. Leaving
+        # the ties unspread would give a third.
+        distance = stats.kstest(model.rescaled_times(held_out), "expon").statistic
+        assert distance < 1.95 * np.sqrt(1 / 1140 + 1 / 2660)
 
 
 @given(st.sampled_from([1e-3, 1 / 3600, 0.1, 60]), st.sampled_from([0, 1e6]), st.integers(0, 9))
@@ -132,18 +141,97 @@ def test_a_shuffled_log_gives_the_same_model():
         model.score(X[-1:])
 
 
-def test_a_new_type_is_read_as_history_and_scores_its_time(typed):
+def test_a_new_type_is_read_as_history_and_scores_below_the_rarest(typed):
     new = EventSequence([0, 1, 1.5], ["in", "out", "never seen"])
     events = typed.predict_events([new])
-    each = [
-        typed.predict_events([EventSequence(new.times, ["in", "out", k])]) for k in ["in", "out"]
-    ]
-    assert_allclose(
-        events["log_likelihood"][1], np.logaddexp(*(e["log_likelihood"][1] for e in each)), 1e-5
-    )
+    known = typed.predict_events([EventSequence(new.times, ["in", "out", k]) for k in typed.types_])
+    least = known["log_likelihood"][1::2].min()
+    assert_allclose(events["log_likelihood"][1], least - np.log(10), 1e-5)
+    assert_allclose(typed.score_samples([new]), events["log_likelihood"].sum(), 1e-5)
     assert events["type"].tolist() == ["out", "never seen"]
     assert typed.evaluate([new])["accuracy"] <= 0.5
     assert typed.predict([new]) != typed.predict([EventSequence([0, 1, 9], new.types)])
+
+
+def test_a_new_vertex_scores_below_the_rarest():
+    scores = (
+        small().fit(PLACED).score_samples([EventSequence([0, 1], None, [0, v]) for v in range(4)])
+    )
+    assert_allclose(scores[3], scores[:3].min() - np.log(10), 1e-5)
+
+
+def test_another_spelling_of_a_type_is_warned_of(typed):
+    with pytest.warns(UserWarning, match="'in', 'IN '"):
+        typed.predict([EventSequence([0, 1], ["IN ", "out"])])
+    with pytest.warns(UserWarning, match="'A', 'a'"):
+        small().fit([EventSequence([0, 1, 3], ["a", "A", "b"])])
+
+
+@pytest.mark.parametrize(("end", "shifts"), [(None, [-365]), ("auto", [-20_000, 365])])
+def test_one_wrong_date_does_not_decide_the_model(end, shifts):
+    seconds = np.resize([300, 10], 23).cumsum() + 500 * np.arange(50)[:, None]
+    clean = np.datetime64("2024-03-01") + seconds.astype("m8[s]")
+
+    def forecast(days):
+        times = clean.copy()
+        times[7, 11] += np.timedelta64(days, "D")
+        names = np.repeat([f"pump {n}" for n in range(50)], 23)
+        X = to_sequences(pd.DataFrame({"id": names, "time": times.ravel()}), sequence="id", end=end)
+        return small(max_epochs=15, lr=0.03).fit(X).predict([clean[0, :5], clean[0, :6]])
+
+    expected = forecast(0)
+    assert 4 * expected[0] < expected[1] < 600
+    for days in shifts:
+        with pytest.warns(UserWarning, match="'pump 7'"):
+            assert (abs(np.log(forecast(days) / expected)) < np.log(2)).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_heavy_tail_is_not_taken_for_wrong_dates(seed):
+    rng = np.random.default_rng(seed)
+    for waits in (rng.pareto(0.7, (100, 5)), rng.lognormal(0, 4, (100, 5))):
+        model = small(max_epochs=1, batch_size=100).fit(waits.cumsum(axis=1))
+        assert_allclose(model.time_scale_, waits[:, 1:].mean())
+
+
+def test_class_labels_as_y_are_named():
+    classes = np.arange(len(TIMES)) % 2
+    for y in (
+        classes == 1,
+        np.take(["churned", "stayed"], classes),
+        pd.Series(classes, dtype="category"),
+    ):
+        with pytest.raises(ValueError, match="class labels"):
+            small().fit(TIMES, y)
+    with pytest.warns(UserWarning, match="class labels"):
+        small().fit(TIMES, classes)
+    small().fit([np.cumsum([0, 1, 2, 1, 2])] * len(classes), 1 + classes)  # these are waits
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"periods": [pd.Timedelta("1D")]},
+        {"periods": pd.to_timedelta(["1D", "7D"])},
+        {"periods": [dt.timedelta(hours=12), "1W"]},
+        {"graph": pd.DataFrame({"source": [0, 1], "target": [1, 2]})},
+        {"graph": nx.path_graph(3)},
+        {"graph": sparse.eye_array(3, k=1, format="csr")},
+    ],
+)
+def test_whatever_saves_also_loads(parameters):
+    times = np.datetime64("2024-01-01") + np.arange(9) ** 2 * np.timedelta64(1, "h")
+    features = {"size": np.arange(9), "team": ["red", None, "blue"] * 3}
+    X = [
+        EventSequence(
+            times, ["x" * 99, "y", "y"] * 3, np.arange(9) % 3, end=np.inf, features=features
+        )
+    ]
+    model = small(max_epochs=1, **parameters).fit(X)
+    saved = skops.io.dumps([model, X])
+    loaded, loaded_X = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
+    assert loaded.score(loaded_X) == model.score(X)
+    assert clone(loaded).fit(X).score(X) == model.score(X)
 
 
 def test_gaps_from_seconds_to_months():

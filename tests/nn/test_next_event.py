@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from sktime_ext.nn.next_event import LogisticMixture, SoftplusIntensity, mean_softplus
+from sktime_ext.nn.next_event import LogisticMixture, MayFinish, SoftplusIntensity, mean_softplus
 
 GRID = np.concatenate([[0], np.geomspace(1e-5, 2e3, 40_000)])
 UNKNOWN = torch.tensor([-1])
@@ -69,6 +69,24 @@ def test_likelihood_follows_from_the_intensity(event):
         ),
     ]:
         assert_allclose(event.log_likelihood(wait, *arguments).exp(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("silence", [0.0, 1.5])
+def test_an_event_that_may_not_come_follows_from_its_intensity(event, silence):
+    event, given, never = MayFinish(event, tensor(-0.5)), tensor(silence), tensor(np.inf)
+    waits, survival, density = by_integration(event, silence)
+    i = 28_000
+    early = np.trapezoid(density[: i + 1], waits[: i + 1], axis=0)
+    assert_allclose(event.proba_within(given, tensor(waits[i]), "kv")[0], early, atol=3e-5)
+    assert_allclose(event.proba_within(given, never), 1 - survival[-1], atol=1e-6)
+    finish = event.log_likelihood(never, torch.tensor([False]), UNKNOWN, UNKNOWN)
+    assert_allclose((finish - event.log_survival(given[None])[0]).exp(), survival[-1], atol=1e-6)
+
+    uniforms = torch.tensor(np.random.default_rng(0).random((1, 10_000, 3)))
+    drawn, types, vertices = (part[0].numpy() for part in event.sample(uniforms, given))
+    shares = np.bincount((2 * types + vertices)[drawn <= waits[i]], minlength=6) / len(drawn)
+    assert_allclose(shares, early.ravel(), atol=0.02)  # four standard errors at the most
+    assert_allclose(np.isinf(drawn).mean(), survival[-1], atol=0.02)
 
 
 def test_far_tails_stay_finite(event):
