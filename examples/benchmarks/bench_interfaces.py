@@ -2,7 +2,9 @@
 
 All data is simulated. A peer gets the container that suits it best, and the neural estimators'
 fits are one epoch. Peak memory is what Python and numpy allocate, output included; torch's own
-buffers are not counted. The Hawkes estimator's peer is timed in bench_hawkes.py.
+buffers are not counted. The Hawkes estimator's peer is timed in bench_hawkes.py. The part
+`conformer` needs ``pip install --no-deps torchaudio``. The Conformers are timed with ``blend=0``
+as well as by default, since their peer is the network alone.
 """
 
 import os
@@ -253,6 +255,8 @@ def conformer(_):
     regressors = fitted(
         se.ConformerRegressor(max_epochs=1, device="cpu"), only(containers, "array"), 8, labels
     )
+    alone = se.ConformerClassifier(max_epochs=1, device="cpu", blend=0)
+    networks = fitted(alone, containers, 8, labels)
     network = TorchaudioClassifier(models["array"])
 
     def peer(X):
@@ -262,6 +266,7 @@ def conformer(_):
     methods = {
         "fit": calling(models, "fit", given=with_labels),
         "predict": calling(models, "predict", peer),
+        "predict, blend=0": calling(networks, "predict", peer),
     }
     report(50, containers, methods)
     methods = {
@@ -332,6 +337,18 @@ def hawkes(_):
     report(50, only(containers, "sequences"), methods)
 
 
+TWO_CLASSES = "np.arange(20) % 2"
+TARGETS = {
+    "STFTFeaturizer()": None,
+    "HiPPOFeaturizer()": None,
+    "HiPPOClassifier()": TWO_CLASSES,
+    "ZCAWhitener()": None,
+    "BochnerTimeEncoder(spectrum='geometric')": None,
+    "ContrastiveAligner()": "X**2",
+    "ConformerClassifier(max_epochs=1)": TWO_CLASSES,
+    "ConformerSegmenter(max_epochs=1)": "X > 20",
+    "TransformerHawkesRegressor(max_epochs=1)": None,
+}
 FIRST_CALL = """
 import time, numpy as np, sktime_ext
 X = np.random.default_rng(0).random((20, 100)).cumsum(1)
@@ -346,18 +363,6 @@ print(imported - start, time.process_time() - imported)
 
 def first_call(_):
     """CPU seconds in a new process: with an empty kernel cache, as after installing, and again."""
-    two_classes = "np.arange(20) % 2"
-    targets = {
-        "STFTFeaturizer()": None,
-        "HiPPOFeaturizer()": None,
-        "HiPPOClassifier()": two_classes,
-        "ZCAWhitener()": None,
-        "BochnerTimeEncoder(spectrum='geometric')": None,
-        "ContrastiveAligner()": "X**2",
-        "ConformerClassifier(max_epochs=1)": two_classes,
-        "ConformerSegmenter(max_epochs=1)": "X > 20",
-        "TransformerHawkesRegressor(max_epochs=1)": None,
-    }
 
     def row(call, target):
         with tempfile.TemporaryDirectory() as cache:
@@ -367,7 +372,7 @@ def first_call(_):
         return call, float(warm[0]), float(cold[1]), float(warm[1])
 
     header = "estimator", "import, s", "fit and use after installing, s", "later, s"
-    table(header, (row(*pair) for pair in targets.items()))
+    table(header, (row(*pair) for pair in TARGETS.items()))
 
 
 if __name__ == "__main__":
