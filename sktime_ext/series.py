@@ -10,7 +10,7 @@ import numpy as np
 
 from ._base import check_count, check_output_size
 from ._inputs.frames import is_frame, list_items
-from ._inputs.long_table import cell, number_rows, rows_of_constant
+from ._inputs.long_table import cell, check_spelling, number_rows, rows_of_constant
 from ._inputs.readings import (
     as_list,
     averaging_jobs,
@@ -126,6 +126,9 @@ def to_cases(
         raise ValueError(f"Row {row} has readings, but no {case!r}. Fill it in or drop the row.")
     if len(first_rows) == 0:
         raise ValueError("The table has only empty rows.")
+    distinct_keys = [column[first_rows] for column in key_columns]
+    for column in distinct_keys:
+        check_spelling(column.to_list(), column.name)
 
     cell_bytes = len(readings.names) * grid_dtype(readings).itemsize
     n_readings = len(frame) * len(readings.columns)
@@ -152,7 +155,7 @@ def to_cases(
             kept[column.name] = column[rows_of_constant(column, cases, first_rows, name_case)]
 
     X = _make_frames(frame, [*jobs, read_kept], means, grid.bounds, readings.names)
-    return X, _info_table([*(column[first_rows] for column in key_columns), *kept.values()])
+    return X, _info_table([*distinct_keys, *kept.values()])
 
 
 def sliding_windows(

@@ -182,6 +182,14 @@ def test_a_new_case_gets_the_channels_of_the_fit():
     assert_array_equal(hippo.transform(alone), hippo.transform(X)[2:])
 
 
+def test_keys_and_variables_that_look_alike_get_a_warning(hold):
+    table = pd.DataFrame({"id": ["anna", " Anna"], "name": ["HR", "hr "], "x": [1, 2]})
+    with pytest.warns(UserWarning, match="Column 'id' .*'anna', ' Anna'"):
+        assert len(to_cases(hold(table), case="id", channels="x")[0]) == 2
+    with pytest.warns(UserWarning, match="Column 'name' .*'HR', 'hr '"):
+        to_cases(hold(table), case="x", variable="name", value="x", channels="HR")
+
+
 def changed(column, row, value):
     values = TABLE[column].tolist()
     values[row] = value

@@ -323,7 +323,7 @@ def hawkes(_):
     methods = {name: calling(models, name) for name in ("fit", "predict")}
     report(50, containers, methods)
     names = "predict_type predict_type_proba predict_vertex predict_vertex_proba predict_events"
-    names += " embed score score_samples evaluate rescaled_times sample influence"
+    names += " embed score score_samples evaluate rescaled_times sample"
     methods = {name: calling(models, name) for name in names.split()}
     arguments = {
         "predict_quantiles": [0.05, 0.5, 0.95],
@@ -335,6 +335,7 @@ def hawkes(_):
     for name, argument in arguments.items():
         methods[name] = calling(models, name, given=lambda _, X, second=argument: [X, second])
     report(50, only(containers, "sequences"), methods)
+    report(5, only(containers, "sequences"), {"influence": calling(models, "influence")})
 
 
 TWO_CLASSES = "np.arange(20) % 2"

@@ -7,6 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from .labels import warn_of_lookalikes
+
 _PROBED_ROWS = 4096
 
 
@@ -53,6 +55,12 @@ def rows_of_constant(
             "add it to case."
         )
     return chosen
+
+
+def check_spelling(labels: list[Any], name: Any) -> None:
+    """Warn if labels of the column `name` differ only in case or in white space."""
+    if isinstance(labels[0], str):
+        warn_of_lookalikes(np.array(list(dict.fromkeys(labels)), object), f"Column {name!r}")
 
 
 def cell(column: nw.Series, row: Any) -> Any:

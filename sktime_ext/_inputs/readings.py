@@ -12,7 +12,7 @@ from .._base import check_output_size
 from .._numerics.grids.cells import average_cells, copy_finite, rank_rows
 from .arrays import result_dtype
 from .frames import as_frame, column_numbers, is_frame
-from .long_table import number_rows
+from .long_table import check_spelling, number_rows
 from .time_grid import Grid, Layout
 from .timestamps import Times, read_times
 
@@ -78,6 +78,7 @@ def readings_by_row(variable: nw.Series, value: nw.Series, channels: Any) -> Rea
     found = [str(name) for name in _plain_labels(variable[first_rows].to_list())]
     channels = None if channels is None else [str(name) for name in as_list(channels)]
     names = _chosen_channels(channels, sorted(set(found)))
+    check_spelling([*found, *names], variable.name)
     positions = {name: position for position, name in enumerate(names)}
     lookup = np.array([positions.get(name, -1) for name in found] + [-1], np.int32)
     return Readings(names, [value], lookup[codes])

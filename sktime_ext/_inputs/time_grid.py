@@ -154,7 +154,8 @@ def _place(
     first = np.full(layout.n_cases, limits.max, times.values.dtype)
     last = np.full(layout.n_cases, limits.min, times.values.dtype)
     time_ranges(layout.cases, times.values, first, last)
-    first[first > last], last[last == limits.min] = 0, 0  # a case with only empty rows
+    has_no_times = first > last
+    first[has_no_times] = last[has_no_times] = 0
     if slack is None:
         slack = min(0.5, 1e-9 + 2 * _rounding(times, np.r_[first, last]) / step)
     spans = last - first

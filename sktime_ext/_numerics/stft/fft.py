@@ -21,7 +21,7 @@ _RADICES = (*range(3, 512, 2), 4, 2)
 class Plan(NamedTuple):
     """The tables for one size. `order` is empty where `rfft` does not serve that size."""
 
-    radices: np.ndarray  # one a pass; their product is the complex length
+    radices: np.ndarray  # one per pass; their product is the complex length
     order: np.ndarray  # where the passes leave each frequency
     roots: np.ndarray  # (n, 2), the real and imaginary parts of exp(-2 pi i k / n)
 

@@ -83,7 +83,7 @@ class FrameBlocks:
         return int(self._bounds[-1])
 
     def sequences(self) -> Series:
-        """Return (n_channels * n_bins, n_frames) values a case, in a container like the data's."""
+        """Return (n_channels * n_bins, n_frames) values per case, in a container like the data."""
         n_bins = self._function.n_bins
         bounds = self._bounds * n_bins
         out = np.empty(bounds[-1], self._function.dtype)
