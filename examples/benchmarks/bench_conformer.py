@@ -1,27 +1,26 @@
 """Accuracy, calibration and speed of the Conformer estimators, on default settings.
 
-The data folder is described in data.py. `throughput` needs torchaudio installed (it need not
-load), and `peers`, `regression` need aeon.
+The data folder is described in data.py and series_data.py. `throughput` needs torchaudio installed
+(it need not load).
 """
 
 import time
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import torch
 from conformer_peer import TorchaudioClassifier
 from data import archive, spoken_digits
 from harness import run, table, timed
+from scipy.special import softmax
+from series_data import load, published
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import Callback
 
-from sktime_ext import ConformerClassifier, ConformerRegressor, STFTFeaturizer
+from sktime_ext import ConformerClassifier, ConformerRegressor, HiPPOClassifier, STFTFeaturizer
 
-SETS = [
-    *("ArrowHead", "ArticularyWordRecognition", "ECG200", "Handwriting", "Libras", "OSULeaf"),
-    *("RacketSports", "JapaneseVowels"),
-]
 SEEDS = range(3)
 SCORES = ("accuracy %", "log loss", "calibration error", "fit s")
 
@@ -43,34 +42,57 @@ def over_seeds(make, *split, seeds=SEEDS):
     return *results.mean(0), " ".join(f"{accuracy:.1f}" for accuracy in results[:, 0])
 
 
-def official_split(data, name):
-    return *archive(data, name, "TRAIN"), *archive(data, name, "TEST")
+def network_outputs(model, X):
+    """Return the outputs of the network alone."""
+    with torch.no_grad():
+        return model.module_.head(torch.from_numpy(model.embed(X))).double().numpy()
+
+
+def compare_parts(split, **parameters):
+    """Return the scores of one fit, and of its network and its closed-form model alone."""
+    X, y, X_test, y_test = split
+    model = ConformerClassifier(random_state=0, **parameters)
+    seconds = timed(lambda: model.fit(X, y))[1]
+    parts = {
+        "blend": model.predict_proba(X_test),
+        "network": softmax(network_outputs(model, X_test), axis=1),
+        "closed form": HiPPOClassifier(random_state=0).fit(X, y).predict_proba(X_test),
+    }
+    row = {
+        f"{k}, %": 100 * np.mean(model.classes_[p.argmax(1)] == y_test) for k, p in parts.items()
+    }
+    row |= {f"{k}, log loss": log_loss(y_test, p, labels=model.classes_) for k, p in parts.items()}
+    return row | {"blend_": model.blend_, "fit, s": seconds}
 
 
 def accuracy(data):
-    rows = ((name, *over_seeds(ConformerClassifier, *official_split(data, name))) for name in SETS)
-    table(("set", *SCORES, "by seed"), rows)
+    peers = published(data, "classification")
+    rows = pd.DataFrame({name: compare_parts(load(data, name)) for name in peers.index}).T
+    rows[["HIVE-COTE 2, %", "MultiRocket-Hydra, %"]] = 100 * peers[["HC2", "MRHydra"]]
+    rows.loc["Mean"] = rows.mean()
+    table(("set", *rows.columns), rows.itertuples())
 
 
-def peers(data):
-    from aeon.classification import convolution_based as rockets
+def training_time(data):
+    """Accuracy against the length of training, on the sets where the network adds most."""
+    rows = []
+    for n_steps in (300, 1000, 3000):
+        results = []
+        for split in (load(data, name) for name in ("GestureMidAirD1", "Handwriting", "Libras")):
+            n_batches = -(-len(split.y_train) // 16)
+            results.append(compare_parts(split, max_epochs=round(n_steps / n_batches)))
+        rows.append((n_steps, *pd.DataFrame(results).mean()))
+    table(("steps", *results[0]), rows)
 
-    n_jobs = torch.get_num_threads()
-    models = [
-        rockets.MiniRocketClassifier(n_jobs=n_jobs, random_state=0),
-        rockets.MultiRocketHydraClassifier(n_jobs=n_jobs, random_state=0),
-        ConformerClassifier(random_state=0),
-    ]
 
-    def rows():
-        for name in SETS[:-1]:  # the peers take equal lengths only
-            X, y, X_test, y_test = map(np.array, official_split(data, name))
-            for peer in models[:2]:  # compiles
-                peer.fit(X[::9, :, :20], np.arange(len(X[::9])) % 2)
-            for model in models:
-                yield name, type(model).__name__, *scores(model, X, y, X_test, y_test)
+def noise_labels(_):
+    def confidence(n_cases, seed):
+        X = np.random.default_rng(seed).normal(size=(n_cases + 500, 64))
+        model = ConformerClassifier(random_state=seed).fit(X[:n_cases], np.arange(n_cases) % 2)
+        return float(model.predict_proba(X[n_cases:]).max(axis=1).mean())
 
-    table(("set", "model", *SCORES), rows())
+    rows = ((n, *(confidence(n, seed) for seed in SEEDS)) for n in (30, 100))
+    table(("cases", *(f"mean confidence, seed {seed}" for seed in SEEDS)), rows)
 
 
 def log_mel():
@@ -118,41 +140,21 @@ def fragile_labels(_):
     table(("classes differ in", *SCORES, "by seed"), rows)
 
 
-def regression(_):
-    from aeon import datasets as aeon_data
-    from aeon.regression.convolution_based import MiniRocketRegressor
-    from sktime.datasets import load_tecator
-
-    loaders = {
-        "Covid3Month": aeon_data.load_covid_3month,
-        "CardanoSentiment": aeon_data.load_cardano_sentiment,
-        "Tecator": lambda split: load_tecator(split=split, return_type="numpy3D"),
-    }
-
-    def rows():
-        for name, load in loaders.items():
-            (X, y), (X_test, y_test) = load(split="train"), load(split="test")
-            errors = [
-                np.mean(
-                    [
-                        root_mean_squared_error(
-                            y_test, kind(random_state=s).fit(X, y).predict(X_test)
-                        )
-                        for s in SEEDS
-                    ]
-                )
-                for kind in (ConformerRegressor, MiniRocketRegressor)
-            ]
-            yield name, *errors, np.sqrt(np.mean((y_test - y.mean()) ** 2))
-
-    table(("RMSE", "Conformer", "MiniRocket", "the mean"), rows())
+def regression(data):
+    ratios = {}
+    for name, peer_error in published(data, "regression")["DrCIF"].items():
+        X, y, X_test, y_test = load(data, name)
+        predicted = ConformerRegressor(random_state=0).fit(X, y).predict(X_test)
+        ratios[name] = root_mean_squared_error(y_test, predicted) / peer_error
+    ratios["Geometric mean"] = np.exp(np.mean(np.log(list(ratios.values()))))
+    table(("set", "RMSE / DrCIF's"), ratios.items())
 
 
 def epoch_seconds(X, y, batch_size, n_rounds, **settings):
     """Return the fastest epoch of ours with and without augmentation, and of torchaudio's."""
     rounds = []
     for _ in range(n_rounds):  # in turn, so that a slow spell of the machine falls on all three
-        settings |= {"batch_size": batch_size, "max_epochs": 2, "device": "cpu"}
+        settings |= {"batch_size": batch_size, "max_epochs": 2, "device": "cpu", "blend": 0}
         models = [ConformerClassifier(augment=a, **settings).fit(X, y) for a in ("auto", False)]
         epoch = partial(TorchaudioClassifier(models[0]).epoch, X, y, batch_size)
         ours = [min(row["dur"] for row in model.history_) for model in models]
@@ -165,7 +167,11 @@ def throughput(data):
     X = log_mel().fit_transform([waves[i] for i in np.flatnonzero(~test)])
     tasks = {
         "spoken digits, unequal": (X, spoken[~test], 32, 2),
-        "ArticularyWordRecognition, equal": (*archive(data, SETS[1], "TRAIN"), 16, 3),
+        "ArticularyWordRecognition, equal": (
+            *archive(data, "ArticularyWordRecognition", "TRAIN"),
+            16,
+            3,
+        ),
     }
 
     def rows():
@@ -174,7 +180,7 @@ def throughput(data):
                 ours, plain, peer = epoch_seconds(*task, **settings)
                 yield name, settings or "default", ours, plain, peer, peer / ours, peer / plain
 
-    header = "s an epoch", "settings", "ours", "augment=False", "torchaudio", "ratio", "plain"
+    header = "s per epoch", "settings", "ours", "augment=False", "torchaudio", "ratio", "plain"
     table(header, rows())
 
 
@@ -202,5 +208,5 @@ def scaling(_):
 
 
 if __name__ == "__main__":
-    parts = accuracy, peers, digits, unseen_speakers, fragile_labels, regression
-    run(__doc__, *parts, throughput, scaling)
+    parts = accuracy, training_time, regression, digits, unseen_speakers, fragile_labels
+    run(__doc__, *parts, noise_labels, throughput, scaling)

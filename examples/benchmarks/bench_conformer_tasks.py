@@ -51,7 +51,8 @@ def activity(data):
         X, y = np.split(arrays["X"].T, cuts, axis=1), np.split(arrays["y"], cuts)
         is_test = np.isin(arrays["subject"][np.r_[0, cuts]], arrays["test_subjects"])
     (X, y), (X_test, y_test) = (
-        ([X[i] for i in part], [y[i] for i in part]) for part in map(np.flatnonzero, (~is_test, is_test))
+        ([X[i] for i in part], [y[i] for i in part])
+        for part in map(np.flatnonzero, (~is_test, is_test))
     )
     model, seconds = timed(lambda: ConformerSegmenter(unlabelled=0, random_state=0).fit(X, y))
     predicted, truth = np.concatenate(model.predict(X_test)), np.concatenate(y_test)
