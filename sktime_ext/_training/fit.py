@@ -118,8 +118,10 @@ def _built_in_parts(settings: Settings, n_epochs: int, validates: bool) -> list[
     if settings.averaging:
         parts.append(WeightAveraging(settings.averaging))
     if settings.early_stopping and validates:
-        # The loss often stalls while the learning rate is high, which is a quarter of the run.
-        parts.append(KeepBestEpoch(max(5, n_epochs // 4), settings.gap_penalty))
+        # The loss often stalls while the learning rate is high, for a quarter of the run. On the
+        # few cases that call for a gap penalty, noise makes the stalls longer.
+        patience = max(5, n_epochs // (2 if settings.gap_penalty else 4))
+        parts.append(KeepBestEpoch(patience, settings.gap_penalty))
     return parts
 
 

@@ -11,8 +11,9 @@ from ._convolution import FrameBatchNorm, convolve
 from .dropout import Dropout
 from .packing import Packing
 
-_MAX_SCORES = 2**22  # held at once by attention on a CPU: 16 MB, of which a few copies exist
-_MAX_GPU_SCORES = 2**26
+# Attention holds this many scores at once, in a few copies. Smaller blocks would come from the C
+# heap, which the small tensors between them fragment until nothing is reused.
+_MAX_SCORES = 2**24
 
 
 class FeedForward(nn.Sequential):
@@ -73,8 +74,7 @@ class RelativeSelfAttention(nn.Module):
         lags = self.position(_lag_encoding(n_frames, frames)) * q.shape[-1] ** -0.5
         lags = lags.unflatten(1, (self.n_heads, -1)).permute(1, 2, 0)
         barrier = None if packing.valid is None else packing.valid[:, None].to(q.dtype).log()
-        most = _MAX_SCORES if frames.is_cpu else _MAX_GPU_SCORES
-        n_queries = max(1, most // (self.n_heads * n_cases * n_frames))
+        n_queries = max(1, _MAX_SCORES // (self.n_heads * n_cases * n_frames))
         if n_queries >= n_frames:
             mixed = self._attend(q, k, v, lags, barrier)
         else:

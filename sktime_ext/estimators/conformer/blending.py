@@ -17,9 +17,12 @@ from .inference import apply_network
 from .scaling import Scaling, Series
 
 JOIN_AT = 0.5  # the share of the run after which the network is judged
-WITHHELD_SHARE, MOST_WITHHELD = 0.25, 500
-USUAL_WEIGHTS = 0.45, 0.55
+WITHHELD_SHARE, MOST_WITHHELD = 0.25, 1000  # two weights need no more cases than that
+# The prior of the network's and the closed-form model's weights. On the 47 benchmark sets,
+# anything from 0.3 to 0.4 with a deviation from 0.2 to 0.3 did as well.
+USUAL_WEIGHTS = 0.4, 0.6
 _PRIOR_DEVIATION = 0.2
+_NUMBERS_PRIOR_DEVIATION = 0.1  # squared errors have heavier tails than their likelihood assumes
 
 
 class HeldOut(NamedTuple):
@@ -41,12 +44,13 @@ def fit_weights(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple
     """Return the posterior mode under a Gaussian prior. `outputs` is (2, n_cases, n_outputs)."""
     weight = weight / weight.mean() if weight.any() else weight
     usual = np.array(USUAL_WEIGHTS)
+    deviation = _NUMBERS_PRIOR_DEVIATION if y.dtype.kind == "f" else _PRIOR_DEVIATION
     variance = np.mean(np.square(np.tensordot(usual, outputs, 1) - y.reshape(len(y), -1))) + 1e-12
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         losses, slopes = _losses(np.tensordot(weights, outputs, 1), y, variance)
-        surprise = (weights - usual) / _PRIOR_DEVIATION
-        gradient = np.einsum("mno,no,n->m", outputs, slopes, weight) + surprise / _PRIOR_DEVIATION
+        surprise = (weights - usual) / deviation
+        gradient = np.einsum("mno,no,n->m", outputs, slopes, weight) + surprise / deviation
         return weight @ losses + surprise @ surprise / 2, gradient
 
     network, closed_form = minimize(objective, usual, jac=True, bounds=[(0, None)] * 2).x

@@ -24,6 +24,7 @@ _MOST_BOUND = 50.0  # in deviations; only a sentinel lies further out
 # Levels and log sizes that differ by less than this are rounding, as in data that came
 # standardised. Dividing by their spread would make a feature of that.
 _LEAST_SPREAD = 0.05
+_LEAST_KNEE = 1.0  # a level within a typical case's size of the usual one is never compressed
 # Where cases share one curve that has more of the variance than this, as spectra do, the
 # network also reads each case's difference from it.
 _SHARED_VARIANCE = 0.9
@@ -42,7 +43,7 @@ class Scaling(TypedDict):
     gap_channels: np.ndarray  # those that had gaps in training
     curve: np.ndarray | None  # (c, t); what all cases share
     curve_scale: np.ndarray | None  # (c,); the size of the differences from it
-    statistics: dict[str, np.ndarray] | None  # their "centre", "spread", "low" and "high"
+    statistics: dict[str, np.ndarray] | None  # their knee, centre, spread, low and high
     lengths: np.ndarray  # the shortest and longest training case
 
 
@@ -105,10 +106,9 @@ def scale_cases(cases: Series, scaling: Scaling, dtype: str = "f4") -> Scaled:
         difference = (x - _curve_at(scaling["curve"], lengths)) / scaling["curve_scale"][:, None]
         x = np.concatenate([x, _soften(difference, scaling["soft_clip"])], axis=1)
     if (known := scaling["statistics"]) is not None:
-        statistics = (statistics.clip(known["low"], known["high"]) - known["centre"]) / known[
-            "spread"
-        ]
-        statistics = _soften(np.nan_to_num(statistics), scaling["soft_clip"])
+        statistics = _compress(statistics, known["knee"]).clip(known["low"], known["high"])
+        statistics = np.nan_to_num((statistics - known["centre"]) / known["spread"])
+        statistics = _soften(statistics, scaling["soft_clip"])
     values, gaps = (np.ascontiguousarray(part.swapaxes(1, 2), dtype) for part in (x, gaps))
     duration = _duration(lengths, scaling["lengths"])
     return Scaled(values, gaps, statistics.astype(dtype), duration.astype(dtype))
@@ -178,6 +178,11 @@ def _soften(x: np.ndarray, width: float) -> np.ndarray:
     return x if np.isinf(width) else width * np.arcsinh(x / width)
 
 
+def _compress(statistics: np.ndarray, knee: np.ndarray) -> np.ndarray:
+    """Take logarithms beyond the knee, so that levels of any order of size can be told apart."""
+    return knee * np.arcsinh(statistics / knee)
+
+
 def _fill_gaps(
     x: np.ndarray, lengths: np.ndarray, gap_channels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -230,12 +235,21 @@ def _robust_rms(values: np.ndarray) -> np.ndarray:
 
 
 def _measure_statistics(statistics: np.ndarray) -> dict[str, np.ndarray]:
+    # Both kinds are measured from a typical case. The knee is two deviations of a Gaussian.
+    knee = np.maximum(3 * _quantile(abs(statistics), 0.5), _LEAST_KNEE)
+    statistics = _compress(statistics, knee)
     centre = _quantile(statistics, 0.5)
     spread = np.maximum(_robust_rms(statistics - centre), _LEAST_SPREAD)
     low, high = _quantile(statistics, _WILD_CASES), _quantile(statistics, 1 - _WILD_CASES)
     # Room for a rare class or an extreme target, but none for values the network never saw.
     room = np.maximum(high - low, spread)
-    return {"centre": centre, "spread": spread, "low": low - room, "high": high + room}
+    return {
+        "knee": knee,
+        "centre": centre,
+        "spread": spread,
+        "low": low - room,
+        "high": high + room,
+    }
 
 
 def _measure_bound(cases: Series, lengths: np.ndarray, scaling: Scaling) -> np.ndarray:

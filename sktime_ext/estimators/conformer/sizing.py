@@ -8,9 +8,9 @@ _TYPICAL_FRAMES = 24, 64  # more cost time and gained no accuracy
 _MAX_AUTO_FRAMES = 1024
 _MAX_BATCH_VALUES = 2**21  # keeps the front end's activations near 500 MB
 _MAX_BATCH_FRAMES = 2**14  # and the blocks' likewise
-# Steps grow as the cube root of the bits that the targets hold: 650 for 100 cases of two
-# classes, and 3,000 for 3,000 cases of ten. Longer runs gained little beside the closed-form model.
-_STEPS_PER_ROOT_BIT = 140
+# Steps grow as the cube root of the bits that the targets hold: 600 for 100 cases of two
+# classes, and 2,800 for 3,000 cases of ten. Longer runs gained little beside the closed-form model.
+_STEPS_PER_ROOT_BIT = 130
 _MOST_STEPS = 3000
 _EPOCHS = 5, 300
 _BITS_PER_NUMBER = 3.0  # a regression target is seldom known to better than an eighth of its range

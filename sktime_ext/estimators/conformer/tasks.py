@@ -15,8 +15,8 @@ UNLABELLED = -100  # the class index of a time point with no label, which torch'
 # A few exact numbers identify a training case, and a network would learn those instead of the
 # shape. So at full strength its statistics get this many deviations of noise, and this share
 # of the cases get another case's.
-_STATISTICS_NOISE = 2.0
-_STATISTICS_SWAPS = 0.5
+_STATISTICS_NOISE = 1.5
+_STATISTICS_SWAPS = 0.25
 
 
 class Distortion(nn.Module):
@@ -55,7 +55,7 @@ class Distortion(nn.Module):
 class SeriesTask(Task):
     """A weighted mean of the cases' losses."""
 
-    tolerated_error = 0.15  # the share of wrong training labels that augmentation may cause
+    tolerated_error = 0.1  # the share of wrong training labels that augmentation may cause
 
     def __init__(self, distortion: Distortion | None, n_classes: int | None = None) -> None:
         super().__init__()
