@@ -7,7 +7,7 @@ the main one, and the others must earn their weight.
 
 import numpy as np
 from scipy.optimize import minimize, nnls
-from scipy.special import log_softmax
+from scipy.special import entr, log_softmax
 
 # Cases' worth of labels that are taken to be random. Without it, classes that the left-out
 # predictions separate would get infinite logits.
@@ -37,6 +37,7 @@ def stack_classes(
     shares = np.average(one_hot, axis=0, weights=weights)
     occurs = shares > 0
     log_shares = np.log(shares[occurs])
+    weights = weights * _evidence_per_weight(one_hot[:, occurs], weights)
     scores, one_hot = scores[:, scored][..., occurs], one_hot[scored][:, occurs]
     weights = weights[scored, None]
     terms = np.concatenate([scores, np.broadcast_to(log_shares, (1, *one_hot.shape))])
@@ -62,6 +63,17 @@ def stack_classes(
     intercepts = np.full(len(shares), _NEVER)
     intercepts[occurs] = factors[-1] * (log_shares - log_shares.max())
     return factors[:-1], intercepts
+
+
+def _evidence_per_weight(one_hot: np.ndarray, weights: np.ndarray) -> float:
+    """Return the factor that gives the weighted labels the entropy of the cases behind them.
+
+    Class weights say which errors matter. They neither add cases to learn from nor remove any.
+    """
+    totals = (one_hot * weights[:, None]).sum(axis=0)
+    effective_counts = 1 / np.square(one_hot * weights[:, None] / totals).sum(axis=0)
+    of_cases, of_weights = (n.sum() * entr(n / n.sum()).sum() for n in (effective_counts, totals))
+    return float(of_cases / max(of_weights, 1e-12))
 
 
 def stack_numbers(scores: np.ndarray, target: np.ndarray, weights: np.ndarray) -> np.ndarray:

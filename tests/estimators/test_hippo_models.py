@@ -145,6 +145,12 @@ def test_balanced_class_weights_raise_the_rare_classs_recall(seed):
     assert balanced > plain + 0.2
 
 
+@seeds
+def test_a_heavy_class_weight_does_not_hide_a_clear_difference(seed):
+    X, y = tones(np.random.default_rng(seed), 100, (6, 14))
+    assert fitted(X[:40], y[:40], seed, class_weight={0: 1, 1: 100}).score(X[40:], y[40:]) == 1
+
+
 def test_a_class_of_weight_zero_is_never_predicted():
     X, _ = tones(np.random.default_rng(0), 30)
     model = fitted(X, np.arange(30) % 3, class_weight={0: 1, 1: 0, 2: 1})

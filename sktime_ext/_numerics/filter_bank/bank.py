@@ -27,7 +27,8 @@ Bank = dict[str, Any]
 TABLES = ("filters", "ranks", "linear")
 
 _SUMMARIES = (*READINGS, "low_outlier", "high_outlier")
-_LEGS_ORDER = 32
+# Enough for any linear function of a short case, and for the broad bands of a long spectrum.
+_LEGS_ORDER = 64
 # The cases that give the shared curves and the thresholds.
 _FEW_CASES = 64
 
