@@ -20,6 +20,7 @@ from scipy.special import log_softmax
 from .._base import check_output_size
 from .._inputs.cases import Cases
 from .._numerics.filter_bank.bank import TABLES, Bank
+from .._numerics.logistic import fit_logistic
 from .._numerics.ridge import Ridge, fit_ridge, predict_ridge
 from .._numerics.stacking import stack_classes, stack_numbers
 from .._progress import progress_bar
@@ -122,14 +123,21 @@ def _fit_models(
     models, left_out = {}, []
     with progress_bar(verbose, "Ridge models", len(tables), "model") as bar:
         for name in list(tables):
-            model, scores = fit_ridge(
-                tables.pop(name),
-                centered,
-                weights,
-                scored=scored,
-                shared_penalty=task == "classes",
-                n_threads=n_threads,
-            )
+            table = tables.pop(name)
+            # Risk factors lie in the ranks. On the filters the step would double the time.
+            if name == "ranks" and task == "classes" and len(mean) == 2 and mean.all():
+                model, scores = fit_logistic(
+                    table, targets, weights, scored=scored, n_threads=n_threads
+                )
+            else:
+                model, scores = fit_ridge(
+                    table,
+                    centered,
+                    weights,
+                    scored=scored,
+                    shared_penalty=task == "classes",
+                    n_threads=n_threads,
+                )
             models[name] = model._asdict()
             left_out.append(scores)
             bar.update()

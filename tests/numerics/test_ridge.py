@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from sktime_ext._numerics import ridge
+from sktime_ext._numerics.logistic import fit_logistic
 from sktime_ext._numerics.stacking import stack_classes, stack_numbers
 
 
@@ -45,6 +46,20 @@ def test_each_target_gets_its_own_penalty(seed):
     _, left_out = fit(table, targets, np.ones(200))
     assert_allclose(left_out[:, 0], targets[:, 0], atol=0.02)
     assert left_out[:, 1].std() < 0.2  # least squares would give 0.4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_newton_step_comes_close_to_logistic_regression(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.lognormal(0, 0.3, (4000, 4)).astype(np.float32)
+    y = 1 * (rng.logistic(size=4000) < table @ [3, -2, 0, 1] - 4)
+    everyone = np.ones(4000)
+    settings = {"scored": everyone > 0, "n_threads": 1}
+    model, left_out = fit_logistic(table.copy(), np.eye(2)[y], everyone, **settings)
+    expected = LogisticRegression(C=1e4).fit(table, y).decision_function(table)
+    for scores in (ridge.predict_ridge(model, table), left_out):
+        logits = 8 * scores[:, 1] + np.log(y.mean() / (1 - y.mean()))
+        assert abs(logits - expected).mean() < 0.08
 
 
 def test_the_stack_recovers_the_true_logits():
