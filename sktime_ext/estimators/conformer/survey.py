@@ -20,7 +20,8 @@ _MIN_BANDS, _BAND_CORRELATION = 16, 0.5  # what makes channels look like a spect
 # A statistic predicts the target if cases with like targets leave under this share of its variance.
 _UNEXPLAINED = 0.3
 _LEAST_SPREAD = 0.03  # levels and log sizes that vary less are those of standardised cases
-_ALLOWED_BLUR = 1.5  # of such a statistic, in deviations among cases with like targets
+# In its deviations among cases with like targets. This much blur widens them by a quarter.
+_ALLOWED_BLUR = 0.75
 _TRIAL_STRENGTH = 0.25  # weak enough for the blur to be proportional to it
 _MOST_FOR_BANDS = 0.5  # a spectrogram has more distortions, which add up
 
