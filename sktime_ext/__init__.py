@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .estimators.aligner import ContrastiveAligner
     from .estimators.conformer import ConformerClassifier, ConformerRegressor, ConformerSegmenter
     from .estimators.hawkes import TransformerHawkesRegressor
     from .estimators.hippo import HiPPOClassifier, HiPPORegressor
@@ -14,13 +15,14 @@ if TYPE_CHECKING:
     from .transformers.stft import STFTFeaturizer
     from .transformers.zca import ZCAWhitener
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BochnerTimeEncoder",
     "ConformerClassifier",
     "ConformerRegressor",
     "ConformerSegmenter",
+    "ContrastiveAligner",
     "HiPPOClassifier",
     "HiPPOFeaturizer",
     "HiPPOFilterBank",
@@ -38,6 +40,7 @@ _MODULES = {
     "ConformerClassifier": ".estimators.conformer",
     "ConformerRegressor": ".estimators.conformer",
     "ConformerSegmenter": ".estimators.conformer",
+    "ContrastiveAligner": ".estimators.aligner",
     "HiPPOClassifier": ".estimators.hippo",
     "HiPPOFeaturizer": ".transformers.hippo",
     "HiPPOFilterBank": ".transformers.hippo_filter_bank",

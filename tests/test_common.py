@@ -15,6 +15,7 @@ from sktime_ext import (
     BochnerTimeEncoder,
     ConformerClassifier,
     ConformerRegressor,
+    ContrastiveAligner,
     HiPPOClassifier,
     HiPPOFeaturizer,
     HiPPOFilterBank,
@@ -31,6 +32,7 @@ TRANSFORMERS = [
     HiPPOFilterBank(400),
     ZCAWhitener(),
     BochnerTimeEncoder(),
+    ContrastiveAligner(max_epochs=1, device="cpu"),
 ]
 ESTIMATORS = [
     *TRANSFORMERS,

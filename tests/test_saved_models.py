@@ -122,6 +122,9 @@ CASES = {
         since=2,
         data=(PANEL, POINT_LABELS),
     ),
+    "aligner": fitted(
+        lambda: se.ContrastiveAligner(random_state=0, device="cpu"), TABLE, TABLE**3, since=2
+    ),
     "filter-bank": fitted(lambda: se.HiPPOFilterBank(200, random_state=0), FRAMES, since=2),
     "quick-classifier": fitted(
         lambda: se.HiPPOClassifier(200, random_state=0), GAPPED, LABELS, "predict_proba", since=2
