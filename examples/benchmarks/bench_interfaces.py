@@ -314,8 +314,8 @@ def hawkes(_):
         marks = {name: rng.integers(0, 5, 40 * n) for name in ("type", "vertex")}
         return pd.DataFrame({"time": times(n).ravel(), "id": np.arange(40 * n) // 40, **marks})
 
-    def read(table):
-        return to_sequences(table, sequence="id", type="type", vertex="vertex", end=np.inf)
+    def read(table, end=None):
+        return to_sequences(table, sequence="id", type="type", vertex="vertex", end=end)
 
     report(50, {"DataFrame": log}, {"to_sequences": plain(read)})
     containers = {"array": times, "sequences": lambda n: read(log(n))}
@@ -329,13 +329,18 @@ def hawkes(_):
         "predict_quantiles": [0.05, 0.5, 0.95],
         "predict_intensity": [0.05, 0.5, 0.95],
         "predict_event_proba": 3.0,
-        "predict_count": 3.0,
-        "predict_remaining_time": 0.5,
     }
     for name, argument in arguments.items():
         methods[name] = calling(models, name, given=lambda _, X, second=argument: [X, second])
     report(50, only(containers, "sequences"), methods)
-    report(5, only(containers, "sequences"), {"influence": calling(models, "influence")})
+    # These simulate or perturb. The model learns from finished sequences, and is given open ones.
+    models["sequences"].fit(read(log(8), end=np.inf))
+    methods = {
+        "predict_count": calling(models, "predict_count", given=lambda _, X: [X, 3.0]),
+        "predict_remaining_time": calling(models, "predict_remaining_time"),
+        "influence": calling(models, "influence"),
+    }
+    report(5, only(containers, "sequences"), methods)
 
 
 TWO_CLASSES = "np.arange(20) % 2"
