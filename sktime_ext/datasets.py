@@ -5,9 +5,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 
-from ._base import check_count
+from ._base import check_count, read_random_state
 from ._numerics.kernels import kernel
 from .events import EventSequence, as_sequences
 
@@ -18,7 +18,7 @@ MAX_EVENTS = 10**8
 
 @dataclass(eq=False)
 class ExponentialHawkes:
-    r"""The classical multivariate Hawkes process, in which every event raises the rates a while.
+    r"""The classical multivariate Hawkes process: each event raises the rates for a while.
 
     Parameters
     ----------
@@ -62,7 +62,7 @@ class ExponentialHawkes:
     def sample(
         self, n_sequences: int = 100, duration: float = 50.0, random_state: Any = None
     ) -> list[EventSequence]:
-        """Simulate exactly, a generation of offspring at a time.
+        """Simulate exactly, one generation of offspring at a time.
 
         Parameters
         ----------
@@ -81,7 +81,7 @@ class ExponentialHawkes:
         check_count(n_sequences, "n_sequences")
         check_scalar(duration, "duration", Real, min_val=0, include_boundaries="neither")
         self._check_size(n_sequences * duration)
-        rng, n_types = check_random_state(random_state), len(self.baseline)
+        rng, n_types = read_random_state(random_state), len(self.baseline)
         counts = rng.poisson(self.baseline * duration, (n_sequences, n_types))
         owners, types = divmod(np.repeat(np.arange(counts.size), counts.ravel()), n_types)
         times = rng.uniform(0, duration, len(types))

@@ -236,7 +236,7 @@ import json, pathlib, random, sys
 from sktime_ext.events import read_easytpp
 
 rng, path = random.Random(0), pathlib.Path(sys.argv[1])
-odd = [None, True, "", "1", "2023/3/1 0:00", [], [1], {}, -1, 10**30, 10**400, 1e308, float("nan")]
+odd = [None, True, "", "1", "0000-00-00", [], [1], {}, -1, 10**30, 10**400, 1e308, float("nan")]
 for trial in range(300):
     n = rng.choice([1, 3, 1200])
     record = {"time_since_start": [0.5 * i for i in range(n)], "type_event": [0] * n}

@@ -140,7 +140,7 @@ def read_easytpp(path: str | PathLike[str]) -> list[EventSequence]:
             raise ValueError(
                 f"{path}: record {index} needs the lists time_since_start and type_event."
             )
-        if wrong := [item for item in times if item.__class__ not in (int, float)]:
+        if wrong := [item for item in times if item.__class__ not in (int, float, str)]:
             raise ValueError(f"{path}: record {index} has {wrong[0]!r:.40} as a time.")
         try:
             sequences.append(EventSequence(times, types, name=fields.get("seq_idx", index)))
