@@ -428,7 +428,7 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         horizon: Any,
         by_type: bool = False,
         *,
-        n_samples: int = 256,
+        n_samples: int | str = "auto",
         random_state: Any = 0,
     ) -> np.ndarray:
         """Return the expected number of events within the horizon.
@@ -442,8 +442,9 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
             sequence's ``end``, or without one from its last event.
         by_type : bool, default=False
             Whether to count each type apart.
-        n_samples : int, default=256
-            Simulated futures per sequence. More give a smaller error, and take longer.
+        n_samples : int or "auto", default="auto"
+            Simulated futures per sequence. More give a smaller error, and take longer. "auto" is
+            256, or 128 if the training sequences showed that they finish.
         random_state : int or RandomState, default=0
             Seeds the simulation.
 
@@ -454,6 +455,10 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         """
         log = self._read_log(X, True)
         horizons = read_horizons(horizon, self._vocabulary.kind, len(log.sequences))
+        check_count(n_samples, "n_samples", or_=["auto"])
+        if isinstance(n_samples, str):
+            # Where sequences finish, the true counts spread far more than their simulated means.
+            n_samples = 128 if self._network_["finishing_share"] > 0 else 256
         simulator = self._simulator(log, horizons, n_samples, random_state)
         first = simulator.forecaster.event_proba(simulator.steps, horizons, by_type)
         later = _futures.count_later_events(simulator, n_samples)
