@@ -46,26 +46,26 @@ print(*encoder.period_names_[0, :12])
 # %%
 # Besides the day and its harmonics there are fractions of the week, such as 12.923 hours (a 13th),
 # which make weekends differ from working days. Those within minutes of a day's harmonic let its
-# strength follow the season or the trend.
+# strength follow the season.
 
 hours = encoder.periods_[0] / 3600
-# Near twins have large weights that cancel, so measure each period in the rentals themselves.
-sums = (rentals[past] - rentals[past].mean()) @ encoder.transform(when[past])
+# The first columns are the cosines and the sines. Those after them carry the trend.
+waves = encoder.transform(when[past])[:, : 2 * len(hours)]
+sums = (rentals[past] - rentals[past].mean()) @ waves
 amplitudes = 2 * np.hypot(*sums.reshape(2, -1)) * len(hours) ** 0.5 / past.sum()
-cyclic = hours < 24 * 400  # a far longer period stands for a trend
 week = when.between("2012-10-15", "2012-10-22")
 
 figure, (top, bottom) = plt.subplots(2, figsize=(9, 6.5), layout="constrained")
-top.stem(hours[cyclic], amplitudes[cyclic], basefmt=" ")
+top.stem(hours, amplitudes, basefmt=" ")
 for name, length, amplitude in zip(encoder.period_names_[0], hours, amplitudes, strict=True):
     if name in ("1Y", "7D", "1D", "12h", "8h", "4.8h"):
         top.annotate(name, (length, amplitude), xytext=(6, 3), textcoords="offset points")
-top.set(xscale="log", xlabel="Period, hours", ylabel="Amplitude, rentals an hour")
-top.set(title=f"Periods found ({source})", ylim=(0, 1.1 * amplitudes[cyclic].max()))
+top.set(xscale="log", xlabel="Period, hours", ylabel="Amplitude, rentals per hour")
+top.set(title=f"Periods found ({source})", ylim=(0, 1.1 * amplitudes.max()))
 bottom.plot(when[week], rentals[week], color="0.6", label="Rentals")
 bottom.plot(when[week], model.predict(when[week]).clip(0), label="Forecast from the time alone")
 bottom.xaxis.set_major_formatter(DateFormatter("%a %d %b"))
-bottom.set(title="The third week after the training data", ylabel="Rentals an hour")
+bottom.set(title="The third week after the training data", ylabel="Rentals per hour")
 bottom.margins(y=0.15)
 bottom.legend(ncols=2, loc="upper right")
 plt.show()

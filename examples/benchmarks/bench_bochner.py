@@ -3,9 +3,16 @@
 ``tabular/bike_sharing_hour.csv`` is ``hour.csv`` of the Bike Sharing data (Fanaee-T and Gama 2013,
 https://archive.ics.uci.edu/dataset/275), with ``dteday`` and ``hr`` joined in a column
 ``timestamp``.
+
+``forecast/`` has files with the columns time and y: weekly CO2 at Mauna Loa (Keeling), monthly
+airline passengers (Box and Jenkins), monthly U.S. retail sales (Census Bureau) and daily German
+electricity use (Open Power System Data). ``electricity_holidays.csv`` has dates and names.
+``forecasts`` needs the ``prophet`` package.
 """
 
+import logging
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +28,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, SplineTransformer, StandardScaler
 
 from sktime_ext import BochnerTimeEncoder
+from sktime_ext._inputs.zones import utc_offsets
 
 
 def field(name):
@@ -55,6 +63,70 @@ def bike(data):
         return -cross_val_score(model, frame, frame["cnt"], cv=folds, scoring=scoring).mean()
 
     table(("time features", "MAE"), ((name, error(each)) for name, each in encoders.items()))
+
+
+def forecasts(data):
+    from prophet import Prophet
+
+    logging.getLogger("cmdstanpy").disabled = True
+    listed = pd.read_csv(data / "forecast" / "electricity_holidays.csv", parse_dates=["date"])
+
+    def row(name, horizon, lag, holidays=False):
+        frame = pd.read_csv(data / "forecast" / f"{name}.csv", parse_dates=["time"])
+        frame = frame.rename(columns={"time": "ds"})
+        dates = dict(zip(listed["date"], listed["name"], strict=True)) if holidays else None
+        events = listed.set_axis(["ds", "holiday"], axis=1) if holidays else None
+        results = []
+        for start in len(frame) - horizon * np.arange(4, 0, -1):
+            past, future = frame[:start], frame[start : start + horizon]
+            ours = make_pipeline(BochnerTimeEncoder(holidays=dates), Ridge())
+            theirs = Prophet(holidays=events, uncertainty_samples=0)
+            times = (
+                timed(partial(ours.fit, past["ds"], past["y"]))[1],
+                timed(partial(theirs.fit, past))[1],
+            )
+            naive = np.resize(past["y"][-lag:], horizon)
+            predicted = ours.predict(future["ds"]), theirs.predict(future)["yhat"], naive
+            errors = np.abs(np.array(predicted) - future["y"].to_numpy()).mean(axis=1)
+            results.append([*errors, *times])
+        errors, times = np.split(np.array(results), [3], axis=1)
+        return (
+            name + ", with holidays" * holidays,
+            *errors.mean(axis=0),
+            *1e3 * np.median(times, axis=0),
+        )
+
+    series = [("co2", 52, 52), ("airline", 12, 12), ("retail", 12, 12), ("electricity", 365, 364)]
+    header = "MAE, ours", "MAE, Prophet", "MAE, seasonal naive", "our fit, ms", "Prophet's fit, ms"
+    table(("series", *header), (row(*each) for each in [*series, (*series[-1], True)]))
+
+
+def month_ends(data):
+    def row(name, step, offset):
+        days = pd.date_range("2018", "2021-12-31", freq=step)
+        rule = 5 * days.isin(pd.date_range("2018", "2022", freq=offset))
+        y = rule + np.random.default_rng(0).normal(0, 0.5, len(days))
+        past = days.year < 2021
+        model = make_pipeline(BochnerTimeEncoder(), Ridge()).fit(days[past], y[past])
+        return name, model.score(days[~past], y[~past]), r2_score(y[~past], rule[~past])
+
+    cases = [
+        ("first day", "D", "MS"),
+        ("last day", "D", "ME"),
+        ("last business day", "D", "BME"),
+        ("the same, on business days only", "B", "BME"),
+    ]
+    table(("spike on the month's", "R2, ours", "R2, true rule"), (row(*each) for each in cases))
+
+
+def zones(data):
+    seconds = 1_600_000_000 + 60 * np.arange(1_000_000)
+    stamps = pd.to_datetime(seconds, unit="s", utc=True)
+    functions = {
+        "our table of offsets": lambda: seconds + utc_offsets(seconds, "Europe/Berlin"),
+        "pandas": lambda: stamps.tz_convert("Europe/Berlin").tz_localize(None),
+    }
+    compare("a million instants onto the wall clock", functions)
 
 
 def planted(data):
@@ -146,4 +218,4 @@ def containers(data):
 
 
 if __name__ == "__main__":
-    run(__doc__, bike, planted, kernel, speed, containers)
+    run(__doc__, forecasts, month_ends, bike, planted, kernel, speed, containers, zones)

@@ -1,7 +1,8 @@
 """ZCAWhitener: BERT-whitening on the STS Benchmark, speed, memory and accuracy under an offset.
 
 ``stsb.py`` says where the data is from. The first run of ``similarity`` downloads
-bert-base-uncased and embeds 15,000 sentences, which takes minutes on a CPU.
+bert-base-uncased and embeds 15,000 sentences, which takes minutes on a CPU. ``few_rows`` downloads
+all-MiniLM-L6-v2.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.preprocessing import normalize
 from zca import ZCA
 
 from sktime_ext import ZCAWhitener
+from sktime_ext._numerics.whitening.gram import centred_gram
 
 WHITENERS = {
     "ZCAWhitener": ZCAWhitener,
@@ -37,6 +39,26 @@ def similarity(data):
     table(("bert-base-uncased", "test Spearman x 100"), rows)
 
 
+def few_rows(data):
+    sentences, scores, splits = stsb.read_pairs(data)
+    train, test = (np.array(sentences)[(splits == name).repeat(2)] for name in ("train", "test"))
+    chosen = np.random.default_rng(0).choice(train, 2000, replace=False)[:400]
+    new = stsb.embed(test.tolist(), stsb.MINILM)
+
+    def spearman(vectors):
+        unit = normalize(vectors)
+        cosines = (unit[::2] * unit[1::2]).sum(axis=1)
+        return 100 * spearmanr(cosines, scores[splits == "test"]).statistic
+
+    rows = [("none", "", spearman(new), "")]
+    for name, some in {"400 at random": chosen, "the first 400": train[:400]}.items():
+        X = stsb.embed(some.tolist(), stsb.MINILM)
+        for shrinkage in ("few-rows", "auto", None):
+            Z = ZCAWhitener(shrinkage=shrinkage).fit(X).transform(new)
+            rows.append((name, shrinkage, spearman(Z), float(Z.var(axis=0).mean())))
+    table(("fitted on", "shrinkage", "test Spearman x 100", "variance of new rows"), rows)
+
+
 def sample(n, d, dtype, weakest=0.1):
     """Return rows whose standard deviation falls from 1 to `weakest` along rotated axes."""
     rng = np.random.default_rng(0)
@@ -56,6 +78,17 @@ def speed(data):
         X = sample(100_000, 384, dtype)
         race(f"100,000 x 384 {dtype}", X, WHITENERS, 3)
         race("the same plus 100", X + 100, list(WHITENERS)[:2], 3)
+
+
+def offset_speed(data):
+    X = sample(70_000, 512, "float32") + 100
+    race("70,000 x 512 float32, plus 100", X, list(WHITENERS)[:2], 5)
+    centre = X[0].copy()
+    functions = {
+        "our kernel": lambda: centred_gram(X, centre, None),
+        "X.T @ X": lambda: X.T @ X,
+    }
+    compare("its covariance's product alone", functions)
 
 
 def shapes(data):
@@ -91,4 +124,4 @@ def offset(data):
 
 
 if __name__ == "__main__":
-    run(__doc__, similarity, speed, shapes, memory, offset)
+    run(__doc__, similarity, few_rows, speed, offset_speed, shapes, memory, offset)

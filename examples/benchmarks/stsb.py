@@ -2,6 +2,8 @@
 
 ``stsb/{train,dev,test}.csv`` have the columns sentence1, sentence2 and score. They are the English
 files of https://github.com/PhilipMay/stsb-multi-mt, with that header.
+``stsb/translations.csv.gz`` has the columns english, other and split: its distinct sentences beside
+their machine translations into German, from the same source.
 """
 
 import csv
@@ -10,6 +12,11 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
 BERT = "google-bert/bert-base-uncased"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -27,8 +34,21 @@ def read_pairs(data):
     return sentences, np.array(scores), np.array(splits)
 
 
+def translation_vectors(data):
+    """Return the training pairs' English and German vectors, and then the test pairs'."""
+    frame = pd.read_csv(Path(data) / "stsb" / "translations.csv.gz", keep_default_na=False)
+    train, test = frame[frame["split"] == "train"], frame[frame["split"] == "test"]
+    fitted, held_out = [], []
+    for column, width in (("english", 256), ("other", 320)):
+        steps = TfidfVectorizer(sublinear_tf=True), TruncatedSVD(width, random_state=0)
+        encoder = make_pipeline(*steps, Normalizer())
+        fitted.append(encoder.fit_transform(train[column]))
+        held_out.append(encoder.transform(test[column]))
+    return *fitted, *held_out
+
+
 def embed(sentences, model):
-    """Return each sentence's mean over tokens of the first and last layers' average.
+    """Return each sentence's mean over tokens of MiniLM's last layer, or of BERT's first and last.
 
     The model is loaded by name, and the result is kept in the temporary folder.
     """
@@ -51,6 +71,7 @@ def _embed(sentences, name):
         batch = tokenizer([sentences[row] for row in rows], padding=True, return_tensors="pt")
         with torch.inference_mode():
             layers = model(**batch, output_hidden_states=True).hidden_states
+        tokens = layers[-1] if name == MINILM else (layers[1] + layers[-1]) / 2
         mask = batch["attention_mask"][..., None]
-        embeddings[rows] = (((layers[1] + layers[-1]) / 2 * mask).sum(1) / mask.sum(1)).numpy()
+        embeddings[rows] = ((tokens * mask).sum(1) / mask.sum(1)).numpy()
     return embeddings

@@ -306,7 +306,7 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
                 end, self.history_ = self._refine(
                     start, pairs, usable & ~valid, valid, temperature, seed
                 )
-                self.refinement_ = closed_form.best_share(start, end, held_out)
+                self.refinement_ = closed_form.best_share(start, end, choice.anchor, held_out)
                 # Training again on all pairs doubles the time, which a few more do not repay.
                 if self.refinement_ and valid.sum() <= 0.1 * usable.sum():
                     return closed_form.part_way(start, end, self.refinement_), choice.anchor

@@ -20,7 +20,7 @@ _ANCHORS = 0.8, 0.0
 _FEWEST_FOR_ANCHOR = 16  # components; fewer cannot spare one
 _CLEARLY_LOWER = 0.85
 # Training does best somewhat above the temperature at which the closed form's loss is least.
-_WARMER = 1.6
+_WARMER = 1.4
 _UNIT_RATIO = 8  # a column further than this from the median deviation is in other units
 _BLOCK = 8192  # rows
 
@@ -181,10 +181,14 @@ def part_way(start: Maps, end: Maps, share: float) -> Maps:
     return x_map, y_map
 
 
-def best_share(start: Maps, end: Maps, held_out: Pairs) -> float:
+def best_share(start: Maps, end: Maps, anchor: float, held_out: Pairs) -> float:
     """Return how far toward `end` the held-out pairs gain, from 0 to 1."""
     shares = np.linspace(0, 1, 5).tolist()
-    losses = [held_out_losses(part_way(start, end, share), held_out).min() for share in shares]
+    losses = []
+    for share in shares:
+        x_map, y_map = part_way(start, end, share)
+        maps = x_map.anchored(anchor), y_map.anchored(anchor)
+        losses.append(held_out_losses(maps, held_out).min())
     return shares[int(np.argmin(losses))]
 
 

@@ -10,9 +10,8 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-N_BINS = 64
+N_BINS = 63  # the cost grows as its cube
 FEWEST_BINS = 6
 _SLOPE_MEMORY = 0.5  # spans; a drifting slope returns to the steady one over this time
 _DISTURBANCE_MEMORY = 1.5 / N_BINS
@@ -67,10 +66,11 @@ def fit_level(times: np.ndarray, values: np.ndarray, seasons: np.ndarray) -> Lev
     noise = np.diag(np.sqrt(counts.mean() / counts))  # the root, as neighbours' noise is correlated
 
     variances = np.array(list(product(_WALKS, _SLOPE_DRIFTS, _DISTURBANCES)))
-    covariances = np.tensordot(variances, kernels, 1) + noise
-    roots = [lapack.dpotrf(covariance, lower=1)[0] for covariance in covariances]
-    white = np.array([lapack.dtrtrs(root, binned, lower=1)[0] for root in roots])
-    log_dets = np.array([2 * np.log(root.diagonal()).sum() for root in roots])
+    # Small matrices, and numpy's routines alone: waking BLAS's threads would cost far more.
+    covariances = np.einsum("vk,kij->vij", variances, kernels) + noise
+    roots = np.linalg.cholesky(covariances)
+    white = np.linalg.solve(roots, binned)
+    log_dets = 2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
     evidence, coefficients = _regress(white, log_dets)
 
     weights = np.exp(evidence - evidence.max())  # (steady slope or not, season, variances)
@@ -88,7 +88,7 @@ def fit_level(times: np.ndarray, values: np.ndarray, seasons: np.ndarray) -> Lev
     duals = np.zeros((len(kernels), len(centres)))
     for index in np.flatnonzero(weights.any(axis=(0, 1))):
         rest = weights[..., index].sum() * binned[:, -1] - binned[:, :-1] @ mixed[index]
-        duals += np.outer(variances[index], lapack.dpotrs(roots[index], rest, lower=1)[0])
+        duals += np.outer(variances[index], np.linalg.solve(covariances[index], rest))
     constant, slope = mixed.sum(axis=0)[:2]
     curve = constant + slope * knots + np.einsum("kij,kj->i", _kernels(knots, centres), duals)
     # Before the training span, only the steady slope goes on.

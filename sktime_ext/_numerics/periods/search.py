@@ -29,6 +29,7 @@ from .sinusoids import wave
 _MAX_ROUNDS = 8
 _FEWEST_CYCLES = 1.5  # a slower wave cannot be told from a bend in the trend
 _FEWEST_BEATS = 2.5  # see `_is_new`
+_CLOSE_TO_SEASON = 0.12  # cycles over the span, which costs a line 5% of its power
 _CALENDAR_SIZE = 128  # harmonics; enough for a week's, in hourly data
 _TREND_SPANS = 16  # over a 16th of its period a sine is straight to within 3%
 _RIDGE = np.diag([0, 0, 1e-8, 1e-8])  # for a cosine or sine that is constant on a grid
@@ -227,6 +228,7 @@ def _pursue(
         return []
     n_series = covariance.trace() ** 2 / np.vdot(covariance, covariance)
     sharpness = significance(2e-3, n_series, len(_NEIGHBOURS))
+    seasons = calendar[calendar > MONTH]
     lines: list[_Line] = []
     for _ in range(_MAX_ROUNDS):
         n_before = len(lines)
@@ -236,6 +238,10 @@ def _pursue(
                 break
             if residual.powers(np.array([frequency]), period is not None)[0] < power / 2:
                 continue  # an alias or side lobe of a line that has just been taken out
+            # A peak this close to a harmonic of the year would take its period after refining too.
+            near = seasons[np.abs(residual.span / seasons - frequency) < _CLOSE_TO_SEASON]
+            if len(near):
+                frequency, period = residual.span / near[0], near[0]
             line = residual.fit(frequency, period)
             residual.add(line, -1)
             noise = residual.noise_near(line.frequency)
