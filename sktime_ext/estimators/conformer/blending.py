@@ -53,7 +53,8 @@ def fit_weights(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple
         gradient = np.einsum("mno,no,n->m", outputs, slopes, weight) + surprise / deviation
         return weight @ losses + surprise @ surprise / 2, gradient
 
-    network, closed_form = minimize(objective, usual, jac=True, bounds=[(0, None)] * 2).x
+    bounds = [(0, None), (1e-3, None)]  # one weight stays above 0, for the classes to have an order
+    network, closed_form = minimize(objective, usual, jac=True, bounds=bounds).x
     return float(network), float(closed_form)
 
 
@@ -70,12 +71,13 @@ def _losses(blended: np.ndarray, y: np.ndarray, variance: float) -> tuple[np.nda
 class WeighBeforeJoining(Callback):
     """Weighs the models on withheld cases, just before those join the training.
 
-    So the network ends up trained on every case. The weights are kept in the history, where a
-    checkpoint finds them.
+    So the network ends up trained on every case. The weights go into the last row of the history,
+    where a finished checkpoint keeps them.
     """
 
     def __init__(self, scaling: Scaling, held_out: HeldOut) -> None:
         self.scaling, self.held_out = scaling, held_out
+        self.weights_ = USUAL_WEIGHTS
 
     def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
         if len(net.history) != int(JOIN_AT * net.max_epochs):
@@ -83,5 +85,7 @@ class WeighBeforeJoining(Callback):
         for _, part in net.callbacks_:
             if isinstance(part, WeightAveraging):
                 part.use_mean()
-        weights = weigh_models(net.module_.eval(), self.scaling, self.held_out)
-        net.history.record("blend_weights", list(weights))
+        self.weights_ = weigh_models(net.module_.eval(), self.scaling, self.held_out)
+
+    def on_train_end(self, net: Net, **kwargs: Any) -> None:
+        net.history.record("blend_weights", self.weights_)

@@ -50,9 +50,16 @@ class Labelled(NamedTuple):
         return Labelled(take(self.cases, indices), self.y[indices], self.weight[indices])
 
 
+class _Plan(NamedTuple):
+    train: Items
+    validation: Items | None
+    held_out: blending.HeldOut | None  # the validation cases, or else those that join halfway
+
+
 class WholeSeriesConformer(BaseConformer):
     """A network with a pooled head, blended with the closed-form model."""
 
+    blend_: float
     _closed_form_: dict[str, Any] | None
     _blend_weights_: dict[str, float]
 
@@ -177,34 +184,44 @@ class WholeSeriesConformer(BaseConformer):
         # Without a random_state a fit that resumes from a checkpoint must still find its cases.
         seed = 0 if self.random_state is None else draw_seed(self.random_state)
         left_out = self._fit_closed_form(data, n_outputs, seed)
-        weighs = self.blend == "auto" and left_out is not None
+        # Held-out cases are new to a new network only, or to one whose targets are new.
+        left_out = left_out if self.blend == "auto" and new_head else None
+        plan = self._plan(data, valid, left_out, np.random.default_rng(seed))
+        self._fit_network(data, plan, new_head)
 
-        train, validation, held_out = self._items(data), None, None
-        rng = np.random.default_rng(seed)
+        if plan.held_out and plan.validation:
+            weights = blending.weigh_models(self.module_, self._scaling_, plan.held_out)
+        elif not new_head and self.blend_ > 0:
+            weights = self._blend_weights_["network"], self._blend_weights_["closed_form"]
+        else:
+            weights = self.history_[-1].pop("blend_weights", blending.USUAL_WEIGHTS)
+        self._set_blend(*weights)
+
+    def _plan(
+        self,
+        data: Labelled,
+        valid: Labelled | None,
+        left_out: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> _Plan:
+        """Decide which cases train, validate, and weigh the blend."""
+        train = self._items(data)
         if valid is not None:
-            validation = self._items(valid)
-            if weighs and self._closed_form_:
+            held_out = None
+            if self.blend == "auto" and self._closed_form_:
                 outputs = predict_closed_form(self._closed_form_, valid.cases)
                 held_out = blending.HeldOut(valid.cases.data, valid.y, valid.weight, outputs)
-        elif self._stops_early:
+            return _Plan(train, self._items(valid), held_out)
+        if self._stops_early:
             train, validation = train.split(self.validation_fraction, rng)
-            if weighs and validation and new_head:
-                held_out = _held_out(data, left_out, validation.indices)
-        elif weighs and new_head:  # a network that goes on learning may have seen every case
-            share = min(blending.WITHHELD_SHARE, blending.MOST_WITHHELD / len(data.y))
-            _, withheld = split_validation(_strata(data), share, rng)
-            train = replace(train, withheld=withheld, join_at=blending.JOIN_AT)
-            held_out = _held_out(data, left_out, withheld)
-
-        n_earlier = len(getattr(self, "history_", []))
-        self._fit_network(data, train, validation, new_head, held_out)
-        if held_out and validation:
-            weights = blending.weigh_models(self.module_, self._scaling_, held_out)
-        else:
-            rows = self.history_[n_earlier if new_head else 0 :]
-            found = [row["blend_weights"] for row in rows if "blend_weights" in row]
-            weights = found[-1] if found else blending.USUAL_WEIGHTS
-        self._set_blend(*weights)
+            indices = validation.indices if validation else None
+            return _Plan(train, validation, _held_out(data, left_out, indices))
+        if left_out is None:
+            return _Plan(train, None, None)
+        share = min(blending.WITHHELD_SHARE, blending.MOST_WITHHELD / len(data.y))
+        _, withheld = split_validation(_strata(data), share, rng)
+        train = replace(train, withheld=withheld, join_at=blending.JOIN_AT)
+        return _Plan(train, None, _held_out(data, left_out, withheld))
 
     def _set_up(self, cases: Cases, n_outputs: int) -> None:
         """Fix the scaling, the frames and the network's shape, unless the fit goes on from them."""
@@ -237,14 +254,8 @@ class WholeSeriesConformer(BaseConformer):
         series = SeriesData(data.cases.data, self._scaling_, targets)
         return Items(series, _strata(data), data.cases.lengths)
 
-    def _fit_network(
-        self,
-        data: Labelled,
-        train: Items,
-        validation: Items | None,
-        new_head: bool,
-        held_out: blending.HeldOut | None,
-    ) -> None:
+    def _fit_network(self, data: Labelled, plan: _Plan, new_head: bool) -> None:
+        train, validation, held_out = plan
         cases, batch_size = data.cases, self.batch_size
         sample = draw_sample(train.data, cases.lengths, data.y)
         n_classes = None if data.kind == "numbers" else self._network_["n_outputs"]
@@ -291,8 +302,10 @@ class WholeSeriesConformer(BaseConformer):
         return SeriesNetwork(**self._network_)
 
 
-def _held_out(data: Labelled, left_out: Any, indices: Any) -> blending.HeldOut | None:
-    if len(indices) == 0:
+def _held_out(
+    data: Labelled, left_out: np.ndarray | None, indices: np.ndarray | None
+) -> blending.HeldOut | None:
+    if left_out is None or indices is None or len(indices) == 0:
         return None
     cases, y, weight = data.subset(indices)
     return blending.HeldOut(cases.data, y, weight, left_out[indices])
