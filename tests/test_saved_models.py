@@ -38,6 +38,7 @@ TABLE = np.sin(np.outer(np.arange(30), [0.5, 1.3, 2.1, 2.9]) ** 1.5)
 NAMED_TABLE = pd.DataFrame(TABLE, columns=list("abcd"))
 HOURS = np.arange(200) * 5
 STAMPS = np.datetime64("2021-03-01T00") + HOURS
+DATED = [frame.assign(when=STAMPS[: len(frame)]) for frame in FRAMES]
 LOCAL_STAMPS = pd.DataFrame({"when": pd.to_datetime(STAMPS, utc=True).tz_convert("Europe/Berlin")})
 MONTHS = (np.datetime64("2010-01") + np.arange(96)).astype("datetime64[D]")
 EVENTS = [
@@ -76,6 +77,11 @@ def describe(sequence):
     bounds = [sequence.start, sequence.end, sequence.name]
     parts = [sequence.times, sequence.elapsed, sequence.types, sequence.vertices, bounds]
     return np.array([str(item) for part in parts for item in np.ravel(part)])
+
+
+def finished_sequence(i):
+    features = {"amount": [1.5, np.nan, 40.0 + i, 7], "channel": ["web", "shop", None, "web"]}
+    return EventSequence(np.arange(4) ** (1 + i / 9), list("abac"), end=np.inf, features=features)
 
 
 def adapted(adapt, build, method, needs):
@@ -132,6 +138,33 @@ CASES = {
     "quick-regressor": fitted(
         lambda: se.HiPPORegressor(200, random_state=0), SERIES, TABLE[:8, 0], "predict", since=2
     ),
+    "hippo-dated": fitted(
+        lambda: se.HiPPOFeaturizer(4, "legt", window=pd.Timedelta("2D"), time_channel="when"),
+        DATED,
+        since=2,
+    ),
+    "bochner-holidays": fitted(
+        lambda: se.BochnerTimeEncoder(holidays={"2021-04-02": "Good Friday"}),
+        STAMPS,
+        HOURS / 300 + np.sin(HOURS / 24 * 2 * np.pi),
+        since=2,
+    ),
+    "hawkes-attributes": fitted(
+        lambda: se.TransformerHawkesRegressor(**SMALL),
+        [finished_sequence(i) for i in range(6)],
+        method="score_samples",
+        since=2,
+    ),
+    "stft-named-stream": Case(
+        lambda: se.STFTFeaturizer(16).fit(FRAMES).stream(),
+        lambda started: started.update(FRAMES[0][["rpm", "temp"]]),
+        since=2,
+    ),
+    "sequence-attributes": Case(
+        lambda: finished_sequence(0),
+        lambda s: np.r_[describe(s), [str(v) for row in s.features.values() for v in row]],
+        since=2,
+    ),
     "hawkes": fitted(lambda: se.TransformerHawkesRegressor(**SMALL), EVENTS, None, "score_samples"),
     "hawkes-graph": fitted(
         lambda: se.TransformerHawkesRegressor(**SMALL, head="softplus", graph=[(0, 1), (1, 2)]),
@@ -166,7 +199,7 @@ CASES = {
     ),
 }
 RELEASED = [
-    (version, name) for name, case in CASES.items() for version in range(case.since, FORMAT_VERSION)
+    (version, name) for name, case in CASES.items() for version in range(case.since, FORMAT_VERSION + 1)
 ]
 ESTIMATORS = [(version, name) for version, name in RELEASED if CASES[name].data]
 
