@@ -199,7 +199,9 @@ CASES = {
     ),
 }
 RELEASED = [
-    (version, name) for name, case in CASES.items() for version in range(case.since, FORMAT_VERSION + 1)
+    (version, name)
+    for name, case in CASES.items()
+    for version in range(case.since, FORMAT_VERSION + 1)
 ]
 ESTIMATORS = [(version, name) for version, name in RELEASED if CASES[name].data]
 

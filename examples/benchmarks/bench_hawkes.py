@@ -85,7 +85,13 @@ def simulated(data):
         gap = model.score(test) - ExponentialHawkes().score(test)
         return head, sum(map(len, train)), gap, p_value, np.mean((low < waits) & (waits < high))
 
-    header = "head", "events", "log-likelihood minus the true one", "KS p-value", "90% interval covers"
+    header = (
+        "head",
+        "events",
+        "log-likelihood minus the true one",
+        "KS p-value",
+        "90% interval covers",
+    )
     table(header, (measure(head, n) for head in ("mixture", "softplus") for n in (400, 4000)))
 
 

@@ -112,7 +112,7 @@ class HiPPOFilterBank(SeriesFeaturizer):
 
         Returns
         -------
-        Z : ndarray of shape (n_cases, n_features_out_)
+        Z : ndarray of shape (n_cases, n_features_out)
             In float32 if `X` is, and otherwise in float64. Either way the precision is float32's.
         """
         check_is_fitted(self)
@@ -132,7 +132,7 @@ class HiPPOFilterBank(SeriesFeaturizer):
 
         Returns
         -------
-        Z : ndarray of shape (n_cases, n_features_out_)
+        Z : ndarray of shape (n_cases, n_features_out)
             As from :meth:`transform`.
         """
         if is_dask_array(X):

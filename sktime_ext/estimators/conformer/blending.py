@@ -23,6 +23,7 @@ WITHHELD_SHARE, MOST_WITHHELD = 0.25, 1000  # two weights need no more cases tha
 USUAL_WEIGHTS = 0.4, 0.6
 _PRIOR_DEVIATION = 0.2
 _NUMBERS_PRIOR_DEVIATION = 0.1  # squared errors have heavier tails than their likelihood assumes
+_CASES_FOR_HALF_WEIGHT = 50  # from 20 to 100 did as well
 
 
 class HeldOut(NamedTuple):
@@ -56,6 +57,16 @@ def fit_weights(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple
     bounds = [(0, None), (1e-3, None)]  # one weight stays above 0, for the classes to have an order
     network, closed_form = minimize(objective, usual, jac=True, bounds=bounds).x
     return float(network), float(closed_form)
+
+
+def discount_network(weights: tuple[float, float], n_cases: int) -> tuple[float, float]:
+    """Move weight from a network that was judged halfway to the closed-form model.
+
+    In its second half a network grows surer of itself, and on few cases it grows no more right.
+    """
+    network, closed_form = weights
+    moved = network * _CASES_FOR_HALF_WEIGHT / (_CASES_FOR_HALF_WEIGHT + n_cases)
+    return network - moved, closed_form + moved
 
 
 def _losses(blended: np.ndarray, y: np.ndarray, variance: float) -> tuple[np.ndarray, np.ndarray]:

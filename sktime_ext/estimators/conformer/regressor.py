@@ -92,7 +92,7 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
         Each epoch's losses, learning rate and duration.
     n_channels_in_ : int
         The number of channels.
-    channel_names_in_ : ndarray of shape (n_channels_in_,)
+    channel_names_in_ : ndarray of shape (n_channels,)
         Their names, if the training cases had names.
     n_features_in_ : int
         The width of `X`, if it was 2D.

@@ -97,7 +97,7 @@ class ConformerSegmenter(BaseConformer):
         Each epoch's losses, learning rate and duration.
     n_channels_in_ : int
         The number of channels.
-    channel_names_in_ : ndarray of shape (n_channels_in_,)
+    channel_names_in_ : ndarray of shape (n_channels,)
         Their names, if the training recordings had names.
 
     Examples

@@ -195,6 +195,7 @@ class WholeSeriesConformer(BaseConformer):
             weights = self._blend_weights_["network"], self._blend_weights_["closed_form"]
         else:
             weights = self.history_[-1].pop("blend_weights", blending.USUAL_WEIGHTS)
+            weights = blending.discount_network(weights, len(data.y))
         self._set_blend(*weights)
 
     def _plan(
