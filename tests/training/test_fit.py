@@ -83,7 +83,8 @@ def test_a_failed_warm_start_leaves_the_model_that_it_began_with():
     assert model.classes_.tolist() == [0, 1]
 
 
-def test_early_stopping_stops_and_keeps_the_best_epoch():
+@pytest.mark.parametrize("seed", range(3))
+def test_early_stopping_stops_and_keeps_the_best_epoch(seed):
     class Keep(Callback):
         def on_epoch_end(self, net, dataset_valid, **kwargs):
             self.valid = dataset_valid
@@ -94,7 +95,9 @@ def test_early_stopping_stops_and_keeps_the_best_epoch():
 
     keep = Keep()
     model = small(early_stopping=True, max_epochs=40, lr=0.03, augment=False, callbacks=[keep])
-    losses = [row["valid_loss"] for row in model.fit(X, np.arange(24) // 12).history_]
+    # Each case has a twin of the other class, so whatever is learned raises the validation loss.
+    model.set_params(random_state=seed, blend=0).fit(X[:12] * 2, np.r_[Y[:12], 1 - Y[:12]])
+    losses = [row["valid_loss"] for row in model.history_]
     assert len(losses) == np.argmin(losses) + 11 < 40
     assert keep.loss == pytest.approx(min(losses))
 
