@@ -22,8 +22,9 @@ def check_numbers(values: np.ndarray, what: str) -> None:
     if pattern := _date_pattern(values, least, greatest):
         raise ValueError(
             f"{what} has numbers such as {int(values[0])}, which could be dates written as digits "
-            "or plain numbers. If they are dates, convert them with pandas.to_datetime(column, "
-            f'format="{pattern}"). If they are plain numbers, subtract {int(least)} from them.'
+            "or plain numbers. If they are dates, convert them with "
+            f'pandas.to_datetime(column.astype("int64").astype(str), format="{pattern}"). '
+            f"If they are plain numbers, subtract {int(least)} from them."
         )
 
 

@@ -252,7 +252,7 @@ def test_dates_written_as_digits_get_advice_that_works(pattern, step, kind):
     column = pd.Series(map(kind, dates.strftime(pattern)))
     with pytest.raises(ValueError, match=f'dates.*plain numbers.*format="{pattern}"'):
         read_times(column)
-    converted = read_times(pd.to_datetime(column, format=pattern))
+    converted = read_times(pd.to_datetime(column.astype("int64").astype(str), format=pattern))
     assert_array_equal(converted.since(), dates.as_unit("s").asi8)
 
 
