@@ -1,6 +1,7 @@
 """On two worker processes, results equal the local ones, also if one of them dies."""
 
 import os
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -29,6 +30,8 @@ HOURS = np.arange("2024-01-01", "2024-01-20", dtype="M8[h]")
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     with (
+        # Dask puts its workers' thread limits in our environment, for later tests to inherit.
+        mock.patch.dict(os.environ),
         dask.config.set({"temporary-directory": str(tmp_path_factory.mktemp("dask"))}),
         LocalCluster(
             n_workers=2,
