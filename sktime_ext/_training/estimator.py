@@ -106,16 +106,13 @@ class NeuralEstimator(Estimator, ABC):
         valid: Items | None = None,
         *,
         batch_size: int,
-        auto_steps: int,
-        averaging: float,
-        last_lr: float = 0.0,
-        gap_penalty: float = 0.0,
         prepare: Callable[[Any], None] | None = None,
         extra_parts: Sequence[Callback] = (),
+        **schedule: Any,
     ) -> None:
         """Fit `module_`, and extend `history_`. `prepare` may change the module before it trains.
 
-        The other keywords are those of `Settings` and `fit_module`.
+        `schedule` holds those fields of `Settings` that are no parameter of the estimator.
         """
         start = getattr(self, "module_", None)
 
@@ -125,9 +122,6 @@ class NeuralEstimator(Estimator, ABC):
                 prepare(module)
             return module.requires_grad_()  # a callback of an earlier fit may have frozen layers
 
-        parameters = {
-            k: v for k, v in self.get_params(False).items() if k not in _NOT_PART_OF_THE_FIT
-        }
         settings = Settings(
             lr=self.lr,
             batch_size=int(batch_size),
@@ -143,11 +137,8 @@ class NeuralEstimator(Estimator, ABC):
             random_state=self.random_state,
             verbose=self.verbose,
             name=type(self).__name__,
-            auto_steps=auto_steps,
-            averaging=averaging,
-            last_lr=last_lr,
-            gap_penalty=gap_penalty,
-            identity=[repr(type(self)), parameters, start and export_weights(start)],
+            identity=self._identity() if self.checkpoint else None,
+            **schedule,
         )
         trained = fit_module(build, task, train, valid, settings, extra_parts)
         self.module_: nn.Module = trained.module
@@ -155,6 +146,13 @@ class NeuralEstimator(Estimator, ABC):
         self.history_: list[dict[str, Any]] = earlier + [
             {**row, "epoch": len(earlier) + row["epoch"]} for row in trained.history
         ]
+
+    def _identity(self) -> list[Any]:
+        """Return what sets this fit apart from others on the same data and callbacks."""
+        parameters = self.get_params(deep=False)
+        acting = {k: v for k, v in parameters.items() if k not in _NOT_PART_OF_THE_FIT}
+        start = export_weights(self.module_) if hasattr(self, "module_") else None
+        return [repr(type(self)), acting, start]
 
     def _predictor(self) -> tuple[Any, torch.device]:
         """Return the fitted module in evaluation mode, and the device that it is on."""

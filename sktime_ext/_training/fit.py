@@ -25,6 +25,8 @@ from .schedule import ClipGradient, OneCycle
 from .stopping import KeepBestEpoch
 from .task import Task
 
+_LEAST_PATIENCE = 5  # epochs; skorch's default
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -46,6 +48,9 @@ class Settings:
     auto_steps: int = 1000  # max_epochs="auto" runs about this many, in whole epochs
     averaging: float = 0.0  # the share of all steps that the running mean of the weights spans
     last_lr: float = 0.0  # the share of the peak learning rate that the cycle ends on
+    # The share of the epochs that early stopping waits. The loss often stalls for a quarter of the
+    # run, while the learning rate is high.
+    patience: float = 0.25
     gap_penalty: float = 0.0  # see KeepBestEpoch
     identity: Any = None  # all but data and callbacks that sets this fit's checkpoint apart
 
@@ -118,9 +123,7 @@ def _built_in_parts(settings: Settings, n_epochs: int, validates: bool) -> list[
     if settings.averaging:
         parts.append(WeightAveraging(settings.averaging))
     if settings.early_stopping and validates:
-        # The loss often stalls while the learning rate is high, for a quarter of the run. On the
-        # few cases that call for a gap penalty, noise makes the stalls longer.
-        patience = max(5, n_epochs // (2 if settings.gap_penalty else 4))
+        patience = max(_LEAST_PATIENCE, int(settings.patience * n_epochs))
         parts.append(KeepBestEpoch(patience, settings.gap_penalty))
     return parts
 

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from ..nn.dropout import set_generator
 from .batches import Batches
+from .optimizer import AdamW
 from .task import Batch, Task
 
 
@@ -52,16 +53,8 @@ class Net(NeuralNet):
         return [("epoch_timer", EpochTimer())]
 
     def initialize_optimizer(self, triggered_directly: None = None) -> "Net":
-        parameters = list(self.module_.parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in parameters if p.ndim > 1]},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
         fused = self.device.type in ("cpu", "cuda")
-        # 0.98 is the Conformer paper's; torch's 0.999 would remember most of a short run.
-        self.optimizer_ = torch.optim.AdamW(
-            groups, self.lr, betas=(0.9, 0.98), weight_decay=self.weight_decay, fused=fused
-        )
+        self.optimizer_ = AdamW(self.module_, self.lr, self.weight_decay, fused)
         return self
 
     def train(self, train: Batches, valid: Batches | None) -> nn.Module:

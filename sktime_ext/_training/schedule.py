@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import torch
 from skorch.callbacks import Callback
 
 from .net import Net
@@ -37,6 +36,5 @@ class ClipGradient(Callback):
     """Bounds the norm of the gradient."""
 
     def on_grad_computed(self, net: Net, *args: Any, **kwargs: Any) -> None:
-        # The optimizer's lists save a walk over the modules, which costs as much as the clipping.
-        parameters = [p for group in net.optimizer_.param_groups for p in group["params"]]
-        torch.nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM, foreach=True)
+        gradient = net.optimizer_.gradient
+        gradient /= (gradient.norm() / _MAX_GRADIENT_NORM).clamp(min=1)

@@ -277,13 +277,27 @@ class TransformerHawkes(Stochastic):
             terms = torch.where(observed, terms - math.log(self.resolution), terms)
         return terms if silence is None else terms - next_event.log_survival(silence[:, None])[:, 0]
 
-    def penalty(self, weight_penalty: float, graph_penalty: float) -> Tensor:
-        """Return the L2 penalty of the weight matrices plus the graph's, each times its factor."""
+    def objective(
+        self,
+        next_event: NextEvent,
+        weight_penalty: float,
+        graph_penalty: float,
+        usual_terms: float,
+        **targets: Tensor,
+    ) -> Tensor:
+        """Return the negative log-likelihood per term. `targets` go to `log_likelihood`.
+
+        Training divides by `usual_terms`, the mean over all batches, and adds the L2 penalty of
+        the weight matrices and the graph's penalty, each times its factor.
+        """
+        terms = self.log_likelihood(next_event, **targets)
+        if not self.training:
+            return -terms.mean()
         weights = torch.cat([p.flatten() for p in self.parameters() if p.ndim > 1])
-        total = weight_penalty * weights.square().sum()
+        loss = weight_penalty * (weights @ weights) - terms.sum() / usual_terms
         if self.graph is not None and self.graph.has_edges:
-            total = total + graph_penalty * self.graph.penalty()
-        return total
+            loss = loss + graph_penalty * self.graph.penalty()
+        return loss
 
     def loss(
         self,
@@ -292,20 +306,16 @@ class TransformerHawkes(Stochastic):
         graph_penalty: float = 0.0,
         **batch: Any,
     ) -> tuple[Tensor, float]:
-        """Return the loss per term, and the number of terms, for a training loop of your own.
+        """Return the `objective` and its number of terms, for a training loop of your own.
 
-        Training adds the penalties, and divides by `usual_terms`, the mean over all batches.
         `batch` holds the arguments of `forward` and of `log_likelihood`.
         """
         names = "wait", "width", "observed", "next_types", "next_vertices", "silence"
         targets = {name: batch.pop(name) for name in names if name in batch}
         states, next_event = self(**batch)
         with torch.autocast(states.device.type, enabled=False):
-            n_terms = usual_terms if self.training else len(states)
-            loss = -self.log_likelihood(next_event, **targets).sum() / n_terms
-            if self.training:
-                loss = loss + self.penalty(weight_penalty, graph_penalty)
-        return loss, n_terms
+            loss = self.objective(next_event, weight_penalty, graph_penalty, usual_terms, **targets)
+        return loss, usual_terms if self.training else len(states)
 
     def _memory(self, lags: Tensor, visible: Tensor) -> Tensor:
         """Return (b, l, s, l): how much of each earlier event is left, fading over each span."""

@@ -82,11 +82,12 @@ class _Stage(nn.Module):
     def forward(self, x: Tensor, lengths: Lengths) -> tuple[Tensor, Lengths]:
         x = convolve(self.conv, x)
         packing = Packing(x, lengths.divide(self.conv.stride[0]))
-        x = packing.unpack(self.norm(packing.pack(x)).relu_())
-        if self.pooling > 1:  # zero padding never wins a maximum of rectified values
+        x = packing.unpack(self.norm(packing.pack(x)))
+        if self.pooling > 1:
             x = F.max_pool2d(x[:, None].permute(0, 3, 1, 2), (1, self.pooling), ceil_mode=True)
             x = x.permute(0, 2, 3, 1).squeeze(1)
-        return x, packing.lengths.divide(self.pooling)
+        # Rectifying last gives the same for less work, and hides the zeros of the padding.
+        return x.relu(), packing.lengths.divide(self.pooling)
 
 
 def _largest_divisor(n: int, at_most: int) -> int:

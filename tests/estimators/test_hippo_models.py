@@ -66,6 +66,17 @@ def test_a_fifth_of_all_samples_may_be_missing(seed):
 
 
 @seeds
+def test_gaps_in_new_cases_alone_are_not_taken_for_smoothness(seed):
+    rng = np.random.default_rng(seed)
+    y, noise = np.arange(260) % 2, rng.normal(size=(260, 401))
+    X = noise[:, 1:] + 0.3 * y[:, None] * noise[:, :-1]  # class 1 is the smoother
+    model = fitted(X[:60], y[:60], seed)
+    thinned = np.where(rng.random(X.shape) < 0.2, np.nan, X)
+    # Filled with lines, nearly all cases look like class 1.
+    assert abs(model.predict(thinned[60:]).mean() - 0.5) < 0.15
+
+
+@seeds
 @pytest.mark.parametrize("mark", ["loudness", "spike"])
 def test_a_rare_class_may_be_what_looks_like_a_fault(mark, seed):
     X, _ = tones(np.random.default_rng(seed), 500, (10, 10))

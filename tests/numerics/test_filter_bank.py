@@ -117,6 +117,23 @@ def test_gaps_follow_a_curve_that_the_cases_share():
     assert not gaps.fit_shared_curves(*packed(rng.normal(size=(30, 40))), 40).any()
 
 
+def filled(series, seed):
+    is_missing = np.random.default_rng(seed).random(len(series)) < 0.2
+    is_missing[[0, -1]] = False
+    values, bounds = packed([np.where(is_missing, np.nan, series)])
+    gaps.fill_gaps(values, bounds, np.zeros((1, 1)))
+    return values[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gaps_keep_a_fast_oscillation_and_the_roughness_of_noise(seed):
+    oscillation = np.resize([0.0, 3.0, -1.0, 1.0], 400) + np.arange(400) / 50
+    assert_allclose(filled(oscillation, seed), oscillation, atol=1e-9)
+    noise = np.random.default_rng([seed, 1]).normal(size=4000)
+    # Lines would take away a sixth of the steps' deviation.
+    assert np.diff(filled(noise, seed)).std() == pytest.approx(np.diff(noise).std(), rel=0.05)
+
+
 @pytest.mark.parametrize("n_faulty", [1, 15])
 def test_only_codes_for_no_reading_are_dropped(n_faulty):
     cases = np.random.default_rng(0).lognormal(size=(50, 80))  # a heavy tail of real spikes

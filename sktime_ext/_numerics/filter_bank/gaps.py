@@ -1,4 +1,9 @@
-"""Gaps filled by interpolation, along the curve that the training cases share if there is one."""
+"""Gaps filled by interpolation, or from a like stretch of the same case.
+
+Interpolation follows the curve that the training cases share, if there is one. But it is smoother
+than a noisy series and blind to a fast oscillation, and the filters would take that for a feature.
+Such a series gets copies of its own readings instead (hot-deck imputation).
+"""
 
 import numpy as np
 
@@ -7,6 +12,17 @@ from ..kernels import inner, kernel
 # The shared curve is used if it explains this much of the cases' curvature, as in spectra and
 # daily profiles. Where cases are not aligned, their mean would only add noise.
 _LEAST_EXPLAINED = 0.25
+# A shorter series has too few stretches to choose from, and a longer gap is seldom matched by one
+# that has no gap itself.
+_SHORTEST_TO_COPY, _LONGEST_COPY = 64, 8
+# Stretches are compared on this many samples on each side of the gap, and sought this far away.
+# Accuracy on the benchmark sets was the same from 4 to 6 samples, and from 64 to 128.
+_CONTEXT, _REACH = 4, 128
+# Both fills are tried on about this many known readings. In pure noise, a copy is root 2 times as
+# far off as the mean, and it is still the better fill.
+_N_TRIALS, _TOLERATED_ERROR = 256, 1.5
+# Stretches that match equally well, up to rounding, must rank the same in any unit.
+_TIE = 1e-9
 
 
 def fit_shared_curves(values: np.ndarray, bounds: np.ndarray, length: int) -> np.ndarray:
@@ -33,20 +49,27 @@ def _mean_case(cases: np.ndarray) -> np.ndarray:
     return np.where(is_read, cases, 0).sum(axis=0) / np.maximum(is_read.sum(axis=0), 1)
 
 
-@kernel
 def fill_gaps(values: np.ndarray, bounds: np.ndarray, curves: np.ndarray) -> None:
-    """Fill gaps in place, with a multiple of the shared curve and a line for what that leaves.
+    """Fill gaps in place. A channel that a case never read becomes 0, the training center."""
+    if np.isnan(values).any():  # which spares data without gaps the kernel's compilation
+        _fill_cases(values, bounds, curves)
 
-    A channel that a case never read becomes 0, the center of the training cases.
-    """
+
+@kernel
+def _fill_cases(values: np.ndarray, bounds: np.ndarray, curves: np.ndarray) -> None:
+    given = np.empty(values.shape[1])
     for channel in range(len(values)):
         for case in range(len(bounds) - 1):
-            x = values[channel, bounds[case] : bounds[case + 1]]
-            n_missing = 0
+            x, curve = values[channel, bounds[case] : bounds[case + 1]], curves[channel]
+            read, n_missing = given[: len(x)], 0
             for t in range(len(x)):
+                read[t] = x[t]
                 n_missing += np.isnan(x[t])
             if n_missing:
-                _fill_series(x, curves[channel])
+                gain = _gain(x, curve)
+                _interpolate(x, curve, gain)
+                if len(x) >= _SHORTEST_TO_COPY and _copies_suit(read, x, curve, gain):
+                    _copy_stretches(read, x)
 
 
 @inner
@@ -70,8 +93,8 @@ def _gain(x: np.ndarray, curve: np.ndarray) -> float:
 
 
 @inner
-def _fill_series(x: np.ndarray, curve: np.ndarray) -> None:
-    gain = _gain(x, curve)
+def _interpolate(x: np.ndarray, curve: np.ndarray, gain: float) -> None:
+    """Fill with `gain` times the curve, and a line for what that leaves."""
     previous, before = -1, 0.0  # the last reading so far, and what the curve leaves of it
     for t in range(len(x)):
         if np.isnan(x[t]):
@@ -84,3 +107,63 @@ def _fill_series(x: np.ndarray, curve: np.ndarray) -> None:
         previous, before = t, after
     for gap in range(previous + 1, len(x)):
         x[gap] = before + gain * _at(curve, gap)
+
+
+@inner
+def _copies_suit(read: np.ndarray, filled: np.ndarray, curve: np.ndarray, gain: float) -> bool:
+    """Say whether copies would restore known readings nearly as well as interpolation."""
+    line_error = copy_error = 0.0
+    odd_step = max(1, len(read) // _N_TRIALS) | 1  # visits all phases of an alternation
+    for t in range(1, len(read) - 1, odd_step):
+        bend = _bend(read, t)
+        if np.isnan(bend):
+            continue
+        shift = _best_match(read, filled, t - 1, t + 1)
+        if shift == 0:
+            return False
+        line_error += abs(bend - gain * (2 * _at(curve, t) - _at(curve, t - 1) - _at(curve, t + 1)))
+        copy_error += abs(bend - _bend(read, t + shift))
+    return copy_error < _TOLERATED_ERROR * line_error
+
+
+@inner
+def _bend(x: np.ndarray, t: int) -> float:
+    return 2 * x[t] - x[t - 1] - x[t + 1]
+
+
+@inner
+def _copy_stretches(read: np.ndarray, filled: np.ndarray) -> None:
+    """Replace each short gap by its best match, tilted to meet the readings at both ends."""
+    start = -1
+    for end in range(len(read)):
+        if np.isnan(read[end]):
+            continue
+        is_short_gap = start >= 0 and 0 < end - start - 1 <= _LONGEST_COPY
+        shift = _best_match(read, filled, start, end) if is_short_gap else 0
+        if shift:
+            before, after = read[start] - read[start + shift], read[end] - read[end + shift]
+            for t in range(start + 1, end):
+                tilt = before + (after - before) * (t - start) / (end - start)
+                filled[t] = read[t + shift] + tilt
+        start = end
+
+
+@inner
+def _best_match(read: np.ndarray, filled: np.ndarray, start: int, end: int) -> int:
+    """Return the shift to the gapless stretch most like the one between two readings, or 0."""
+    last, best_shift, least = len(read) - 1, 0, np.inf
+    for shift in range(max(-_REACH, -start), min(_REACH, last - end) + 1):
+        total = 0.0
+        for t in range(start, end + 1):
+            total += read[t + shift]
+        if shift == 0 or np.isnan(total):
+            continue
+        offset = (read[start] - read[start + shift] + read[end] - read[end + shift]) / 2
+        distance = 0.0
+        for step in range(_CONTEXT):
+            for t in (start - step, end + step):
+                if 0 <= t <= last and not np.isnan(read[t]):
+                    distance += (read[t] - filled[min(max(t + shift, 0), last)] - offset) ** 2
+        if distance < least - _TIE:
+            best_shift, least = shift, distance
+    return best_shift

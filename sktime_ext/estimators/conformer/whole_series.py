@@ -32,6 +32,7 @@ _N_TARGET_BINS = 8
 # Among many epochs, one that has memorised noise will suit a few held-out cases by luck. So the
 # gap between the two losses counts against an epoch: fully with this many cases, less with more.
 _LUCKY_CASES = 10
+_NOISY_PATIENCE = 0.5  # of the epochs; on few cases the validation loss stalls for longer
 
 
 class Labelled(NamedTuple):
@@ -262,9 +263,10 @@ class WholeSeriesConformer(BaseConformer):
         n_classes = None if data.kind == "numbers" else self._network_["n_outputs"]
         if isinstance(batch_size, str):
             batch_size = sizing.auto_batch_size(cases.lengths, cases.n_channels, self.subsampling_)
-        gap_penalty = 0.0
+        stopping = {}
         if self.early_stopping == "auto" and validation and validation.indices is not None:
             gap_penalty = min(1, _LUCKY_CASES / len(validation.indices))
+            stopping = {"gap_penalty": gap_penalty, "patience": _NOISY_PATIENCE}
         parts = []
         if held_out and not validation:
             parts.append(blending.WeighBeforeJoining(self._scaling_, held_out))
@@ -277,7 +279,7 @@ class WholeSeriesConformer(BaseConformer):
             batch_size=batch_size,
             auto_steps=sizing.auto_steps(len(cases), n_classes, batch_size),
             extra_parts=parts,
-            gap_penalty=gap_penalty,
+            **stopping,
         )
 
     def _set_blend(self, network: float, closed_form: float) -> None:

@@ -57,12 +57,7 @@ class HawkesTask(Task):
 
     def forward(self, outputs: Any, targets: dict[str, Any], module: Any) -> Tensor:
         _, next_event = outputs
-        targets = dict(targets)
-        usual_terms = targets.pop("usual_terms")
-        terms = module.log_likelihood(next_event, **targets)
-        if not self.training:
-            return -terms.mean()
-        return module.penalty(self.weight_penalty, self.graph_penalty) - terms.sum() / usual_terms
+        return module.objective(next_event, self.weight_penalty, self.graph_penalty, **targets)
 
     def truth(self, targets: dict[str, Any]) -> Tensor:
         return (targets["wait"] + targets["width"] / 2)[targets["observed"]]
