@@ -38,5 +38,6 @@ class AdamW(torch.optim.AdamW):
         sizes = [p.numel() for p in parameters]
         self.gradient = parameters[0].new_zeros(sum(sizes))
         for p, part in zip(parameters, self.gradient.split(sizes), strict=True):
-            p.grad = part.view_as(p) if p.requires_grad else None  # None is spared weight decay
+            # The fused step takes a gradient to have its parameter's strides, and skips None.
+            p.grad = part.as_strided(p.shape, p.stride()) if p.requires_grad else None
         self._views = [p.grad for p in parameters]

@@ -343,7 +343,7 @@ def test_new_rows_have_a_variance_near_one(name, rows_per_column, seed):
 
 @each_method
 def test_few_rows_shrinks_the_correlations(method):
-    X = correlated(30, 20) * np.logspace(-4, 4, 20)
+    X = correlated(40, 20) * np.logspace(-4, 4, 20)  # with fewer rows the output is also rescaled
     whitener = ZCAWhitener(method).fit(X)
     share, matrix = whitener.shrinkage_, whitener.whitening_ * X.std(axis=0, ddof=1)
     shrunk = (1 - share) * np.corrcoef(X.T) + share * np.eye(20)
@@ -357,6 +357,15 @@ def test_enough_rows_are_not_shrunk(method, shape, n_components):
     X = correlated(*shape)
     unshrunk = ZCAWhitener(method, n_components, None).fit_transform(X)
     assert_array_equal(ZCAWhitener(method, n_components).fit_transform(X), unshrunk)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_few_rows_on_a_few_topics_do_not_blow_up_other_topics(seed):
+    rng = np.random.default_rng(seed)
+    topics = rng.normal(size=(200, 100))
+    X = topics[rng.integers(20, size=100)] + 0.5 * rng.normal(size=(100, 100))
+    new = topics + 0.5 * rng.normal(size=(200, 100))
+    assert 0.5 < ZCAWhitener().fit(X).transform(new).var() < 2
 
 
 @pytest.mark.parametrize("repeats", [2, 5])

@@ -8,7 +8,12 @@ ENOUGH_ROWS = 4  # per column; whitened new rows then have a variance of 4/3 at 
 # The variance to aim for up to one row per column. It is below 1 because real rows come in
 # clusters, which makes the estimate too low.
 _LOW_VARIANCE = 0.7
-_SHARES = 1 / (1 + np.geomspace(1e10, 1e-3, 400))
+_ODDS = np.geomspace(1e-10, 1e3, 400)
+_SHARES = _ODDS / (1 + _ODDS)
+# A few rows are seldom a fair sample of those to come: the first sentences of a file share their
+# topics. So up to one row per column the odds of the share are raised by this factor, up to a
+# share of 0.95; by two rows per column the factor is 1. Chosen on the STS Benchmark's dev split.
+_MARGIN, _MOST_ODDS = 128.0, 19.0
 
 
 class FewRows(NamedTuple):
@@ -36,8 +41,17 @@ def few_rows(values: np.ndarray, n: float, d: int) -> FewRows:
     aim = np.interp(n / d, [1, ENOUGH_ROWS], [_LOW_VARIANCE, highest])
     reached = variances <= aim
     best = int(reached.argmax() if reached.any() else variances.argmin())
+    chosen = _with_margin(best, n / d)
     expected = variances[best] * _scale_error(n, d)
-    return FewRows(float(_SHARES[best]), max(1.0, expected / highest))
+    inflation = max(1.0, expected / highest) * variances[chosen] / variances[best]
+    return FewRows(float(_SHARES[chosen]), float(inflation))
+
+
+def _with_margin(best: int, rows_per_column: float) -> int:
+    """Return the index of a share that also suits new rows that are unlike the few measured."""
+    factor = _MARGIN ** np.clip(2 - rows_per_column, 0, 1)
+    odds = min(factor * _ODDS[best], _MOST_ODDS)
+    return max(best, int(np.searchsorted(_ODDS, odds)))
 
 
 def ledoit_wolf(n: float, d: int, trace: float, norm2: float, fourth: float) -> float:
