@@ -36,15 +36,20 @@ class Case(NamedTuple):
     times: Times | None = None
 
 
-def read_frame(table: Any, what: str, names: Names, time_channel: int | str | None) -> Case:
-    """Read a table with a row per time point. Its columns are put in the order of `names`."""
+def read_frame(
+    table: Any, what: str, names: Names, time_channel: int | str | None, *, nullable: bool = False
+) -> Case:
+    """Read a table with a row per time point. Its columns are put in the order of `names`.
+
+    `nullable` is passed to `plain_numbers`.
+    """
     labels = column_labels(table)
     names, order = match_channels(labels, names, what)
     if time_channel is None:
-        values = frame_numbers(table, what, _ADVICE).T
+        values = frame_numbers(table, what, _ADVICE, nullable=nullable).T
         return Case(values if order is None else values[order], names)
     time = find_time_channel(time_channel, names, len(labels))
-    if (numbers := plain_numbers(table)) is not None:
+    if (numbers := plain_numbers(table, nullable=nullable)) is not None:
         values = numbers.T if order is None else numbers.T[order]
         if _survives_casting(values[time, 0].item()):
             return Case(values, names)

@@ -1,12 +1,13 @@
 """DataFrames of any library, read through narwhals so that the libraries cannot differ."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from numbers import Number
 from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
+from narwhals.dependencies import get_pandas, get_polars, is_into_dataframe
 from narwhals.exceptions import DuplicateError
 
 from .arrays import as_array, is_plain_table, is_tensor
@@ -18,8 +19,12 @@ def is_frame(values: Any) -> bool:
     """Say whether `values` is a table with columns: of pandas, polars, pyarrow or the like."""
     if isinstance(values, np.ndarray | list | tuple):
         return False
-    usual = is_pandas_dataframe(values) or is_polars_dataframe(values)  # the quickest tests
-    return usual or is_into_dataframe(values) or _is_record_batch(values)
+    return bool(_library(values)) or is_into_dataframe(values) or _is_record_batch(values)
+
+
+def is_nullable(table: Any) -> bool:
+    """Say whether `table` is a pandas frame with a nullable or Arrow column."""
+    return _library(table) == "pandas" and not all(isinstance(d, np.dtype) for d in table.dtypes)
 
 
 def as_frame(table: Any, what: str) -> nw.DataFrame:
@@ -34,41 +39,43 @@ def as_frame(table: Any, what: str) -> nw.DataFrame:
 
 def column_labels(table: Any) -> list[Any]:
     """Return a table's column labels, which in pandas need not be text."""
-    if is_pandas_dataframe(table):
+    if _library(table) == "pandas":
         return table.columns.tolist()
-    if hasattr(table, "column_names"):  # pyarrow
-        return table.column_names
-    return table.columns if is_polars_dataframe(table) else as_frame(table, "X").columns
+    if _library(table) == "polars":
+        return table.columns
+    is_arrow = hasattr(table, "column_names")
+    return table.column_names if is_arrow else as_frame(table, "X").columns
 
 
 def column_cells(table: Any) -> list[np.ndarray]:
     """Return the columns of a nested table as arrays, with one item per row."""
-    if is_pandas_dataframe(table):
+    if _library(table) == "pandas":
         return list(table.to_numpy(object).T)
     return [column.to_numpy() for column in as_frame(table, "X").iter_columns()]
 
 
-def plain_numbers(table: Any) -> np.ndarray | None:
+def plain_numbers(table: Any, *, nullable: bool = False) -> np.ndarray | None:
     """Return the values of a pandas or polars frame that holds only numbers, and else None.
 
     Such a frame needs no decisions, and narwhals would take longer than a small transform.
+    `nullable` says that it probably `is_nullable`, which only changes the time taken.
     """
-    values = None
-    if is_polars_dataframe(table) and all(dtype.is_numeric() for dtype in table.dtypes):
+    values, library = None, _library(table)
+    if library == "polars" and all(dtype.is_numeric() for dtype in table.dtypes):
         values = table.to_numpy()
-    elif is_pandas_dataframe(table):
-        values = table.to_numpy()
-        if values.dtype == object and values.size and not is_series_cell(values.flat[0]):
+    elif library == "pandas":
+        values = None if nullable else table.to_numpy()  # quicker than asking for the types
+        if values is None or values.dtype == object:
             dtypes = table.dtypes.tolist()
-            if all(dtype.kind in "fi" for dtype in dtypes):  # nullable or Arrow numbers
+            if all(dtype.kind in "fi" for dtype in dtypes):
                 single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in dtypes)
-                values = as_array(values).astype(np.float32 if single else np.float64, copy=False)
+                values = table.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
     return values if is_plain_table(values) else None
 
 
-def frame_numbers(table: Any, what: str, advice: str = "") -> np.ndarray:
+def frame_numbers(table: Any, what: str, advice: str = "", *, nullable: bool = False) -> np.ndarray:
     """Return a table as a 2D array of numbers, with NaN for nulls."""
-    if (values := plain_numbers(table)) is not None:
+    if (values := plain_numbers(table, nullable=nullable)) is not None:
         return values
     frame = as_frame(table, what)
     if all(dtype.is_float() or dtype.is_integer() for dtype in set(frame.schema.values())):
@@ -117,7 +124,7 @@ def list_items(X: Any) -> Sequence[Any] | None:
 
 def is_nested(X: Any) -> bool:
     """Say whether `X` is a table with whole series in its cells."""
-    if is_pandas_dataframe(X):
+    if _library(X) == "pandas":
         if X.empty or (first := X.iloc[:1].to_numpy()).dtype != object:
             return False
         return any(map(is_series_cell, first[0]))
@@ -129,6 +136,19 @@ def is_nested(X: Any) -> bool:
 def is_series_cell(cell: Any) -> bool:
     """Say whether a cell holds several values, as opposed to a number, a text or a null."""
     return not isinstance(cell, str | bytes | Number) and np.ndim(cell) > 0
+
+
+def _library(table: Any) -> str | None:
+    """Return "pandas" or "polars" for their frames. A list of cases asks this many times."""
+    return _library_of_type(table.__class__)
+
+
+@lru_cache(maxsize=64)
+def _library_of_type(kind: type) -> str | None:
+    for module in filter(None, [get_pandas(), get_polars()]):
+        if issubclass(kind, module.DataFrame):
+            return module.__name__
+    return None
 
 
 def _is_record_batch(values: Any) -> bool:

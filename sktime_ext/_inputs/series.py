@@ -12,7 +12,7 @@ from . import plausibility
 from .arrays import as_array, is_plain_table, result_dtype
 from .cases import Cases, check_values, without_padding
 from .channels import Case, Names, find_time_channel, read_frame, read_nested
-from .frames import column_labels, is_frame, is_nested, list_items, plain_numbers
+from .frames import column_labels, is_frame, is_nested, is_nullable, list_items, plain_numbers
 from .rows import check_columns, read_rows
 
 LAYOUT = "(n_cases, n_channels, n_timepoints)"
@@ -150,9 +150,10 @@ def _read_items(
     items: Sequence[Any], names: Names, time_channel: int | str | None
 ) -> Iterator[Case]:
     """Read each case of a list. Without `names`, the first table with names sets the order."""
+    nullable = len(items) > 0 and is_nullable(items[0])
     for index, item in enumerate(items):
         if is_frame(item):
-            case = read_frame(item, f"case {index}", names, time_channel)
+            case = read_frame(item, f"case {index}", names, time_channel, nullable=nullable)
             names = case.names
         else:
             values = as_array(item, f"Case {index}")

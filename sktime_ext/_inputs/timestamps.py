@@ -59,7 +59,8 @@ class Times:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Times":
         offsets = None if self.offsets is None else self.offsets[rows]
-        return replace(self, values=self.values[rows], missing=self.missing[rows], offsets=offsets)
+        columns = {"values": self.values[rows], "missing": self.missing[rows], "offsets": offsets}
+        return Times(**vars(self) | columns)  # `replace` takes twice as long, for every sequence
 
     def exact(self, row: int) -> int | float:
         """Return one time as a plain number: whole nanoseconds for datetimes and durations."""

@@ -20,6 +20,7 @@ from scipy.special import log_softmax
 from .._base import check_output_size
 from .._inputs.cases import Cases
 from .._numerics.filter_bank.bank import TABLES, Bank
+from .._numerics.filter_bank.rules import Rules, draw_rules, rule_features
 from .._numerics.logistic import fit_logistic
 from .._numerics.ridge import Ridge, fit_ridge, predict_ridge
 from .._numerics.stacking import stack_classes, stack_numbers
@@ -34,6 +35,7 @@ _SORT_VALUES = 16
 # Ridge decomposes a square matrix with a side of the fewer of cases and features. At this size
 # that takes 5 GB and many minutes.
 _LARGEST_SYSTEM = 20_000
+_FEATURES_PER_RULE = 4  # so that the rules add little to the time of a fit
 
 
 def fit_closed_form(
@@ -65,9 +67,13 @@ def fit_closed_form(
         )
     training = take(cases, distinct)
     bank = fit_features(training, n_features, seed)
+    tables = _compute_tables(bank, training, n_threads, verbose)
+    # For classes the rules gained nothing, on the benchmark sets or on intensive-care records.
+    rules = _add_rules(tables, seed) if task == "numbers" else None
     state, outputs = _fit_models(
-        bank, training, columns[distinct], merged / merged.mean(), task, n_threads, verbose
+        tables, columns[distinct], merged / merged.mean(), task, n_threads, verbose
     )
+    state |= {"bank": bank, "rules": rules}
     left_out = np.empty(columns.shape)
     left_out[used] = outputs[copy_of]
     if len(unused := np.flatnonzero(weights == 0)):
@@ -81,6 +87,9 @@ def predict_closed_form(state: State, cases: Cases, n_threads: int | None = None
     scores = np.empty((len(models), len(cases), len(state["intercepts"])))
 
     def predict(rows: slice, tables: dict[str, np.ndarray]) -> None:
+        if state["rules"]:
+            ranks = np.ascontiguousarray(tables["ranks"])
+            tables["rules"] = rule_features(ranks, *Rules(**state["rules"]))
         for index, (name, model) in enumerate(models.items()):
             scores[index, rows] = predict_ridge(model, np.ascontiguousarray(tables[name]))
 
@@ -102,24 +111,39 @@ def _find_copies(
     return indices[np.unique(copy_of, return_index=True)[1]], copy_of
 
 
+def _add_rules(tables: dict[str, np.ndarray], seed: int) -> dict[str, np.ndarray] | None:
+    """Add a table of rules on the ranks that vary, if any does, and return those rules."""
+    if "ranks" not in tables:
+        return None
+    ranks = tables["ranks"]
+    varying = 2 * np.flatnonzero(np.ptp(ranks[:, ::2], axis=0))  # the odd columns are squares
+    if len(varying) == 0:
+        return None
+    n_rules = sum(table.shape[1] for table in tables.values()) // _FEATURES_PER_RULE
+    rules = draw_rules(ranks, varying, n_rules, seed)
+    tables["rules"] = rule_features(ranks, *rules)
+    return rules._asdict()
+
+
 def _fit_models(
-    bank: Bank,
-    cases: Cases,
+    tables: dict[str, np.ndarray],
     targets: np.ndarray,
     weights: np.ndarray,
     task: Task,
     n_threads: int | None,
     verbose: bool | int | str,
 ) -> tuple[State, np.ndarray]:
-    """Fit distinct cases, whose weights have mean 1; `targets` has one column per output."""
+    """Fit distinct cases, whose weights have mean 1; `targets` has one column per output.
+
+    `tables` is emptied on the way, to free its memory.
+    """
     mean = np.average(targets, axis=0, weights=weights)
     scale = _deviations(targets - mean, weights) if task == "numbers" else np.ones(len(mean))
     centered = (targets - mean) / scale
-    scored = np.ones(len(cases), bool)
+    scored = np.ones(len(targets), bool)
     if task == "classes":  # the only case of a class cannot be predicted from the others
         scored = targets @ targets.sum(axis=0) > 1
 
-    tables = _compute_tables(bank, cases, n_threads, verbose)
     models, left_out = {}, []
     with progress_bar(verbose, "Ridge models", len(tables), "model") as bar:
         for name in list(tables):
@@ -153,7 +177,6 @@ def _fit_models(
         factors, intercepts = np.column_stack(stacks) * scale, mean
     state = {
         "task": task,
-        "bank": bank,
         "models": models,
         "model_weights": factors,  # (n_models, n_outputs)
         "intercepts": intercepts,

@@ -66,11 +66,7 @@ def fit_level(times: np.ndarray, values: np.ndarray, seasons: np.ndarray) -> Lev
     noise = np.diag(np.sqrt(counts.mean() / counts))  # the root, as neighbours' noise is correlated
 
     variances = np.array(list(product(_WALKS, _SLOPE_DRIFTS, _DISTURBANCES)))
-    # Small matrices, and numpy's routines alone: waking BLAS's threads would cost far more.
-    covariances = np.einsum("vk,kij->vij", variances, kernels) + noise
-    roots = np.linalg.cholesky(covariances)
-    white = np.linalg.solve(roots, binned)
-    log_dets = 2 * np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    white, log_dets = _whiten(binned, variances, kernels, noise)
     evidence, coefficients = _regress(white, log_dets)
 
     weights = np.exp(evidence - evidence.max())  # (steady slope or not, season, variances)
@@ -85,10 +81,10 @@ def fit_level(times: np.ndarray, values: np.ndarray, seasons: np.ndarray) -> Lev
 
     knots = np.unique(np.r_[0, centres, 1, _FUTURE])
     mixed = np.einsum("abc,abck->ck", weights, coefficients)
-    duals = np.zeros((len(kernels), len(centres)))
-    for index in np.flatnonzero(weights.any(axis=(0, 1))):
-        rest = weights[..., index].sum() * binned[:, -1] - binned[:, :-1] @ mixed[index]
-        duals += np.outer(variances[index], np.linalg.solve(covariances[index], rest))
+    used = weights.any(axis=(0, 1))
+    rests = np.outer(weights.sum(axis=(0, 1)), binned[:, -1]) - mixed @ binned[:, :-1].T
+    covariances = np.einsum("vk,kij->vij", variances[used], kernels) + noise
+    duals = variances[used].T @ np.linalg.solve(covariances, rests[used, :, None])[..., 0]
     constant, slope = mixed.sum(axis=0)[:2]
     curve = constant + slope * knots + np.einsum("kij,kj->i", _kernels(knots, centres), duals)
     # Before the training span, only the steady slope goes on.
@@ -102,6 +98,25 @@ def _kernels(s: np.ndarray, t: np.ndarray) -> np.ndarray:
     decays = np.exp(-s / memory) + np.exp(-t / memory) - np.exp(-lag / memory) - 1
     drift = 2 * memory * earlier + memory**2 * decays
     return np.array([earlier, drift, np.exp(-lag / _DISTURBANCE_MEMORY)])
+
+
+def _whiten(
+    columns: np.ndarray, variances: np.ndarray, kernels: np.ndarray, noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return inv(L) @ columns for each model's Cholesky factor L, and its log-determinant.
+
+    numpy has no triangular solver, and SciPy's would wake a second BLAS's threads. But the factor
+    of a covariance that is bordered by the columns ends in just these rows.
+    """
+    n, k = columns.shape
+    corner = _VAGUE * (1 + np.vdot(columns, columns)) * np.eye(k)  # keeps the whole definite
+    fixed = np.block([[noise, columns], [columns.T, corner]])
+    parts = np.pad(kernels, [(0, 0), (0, k), (0, k)]).reshape(len(kernels), -1)
+    white, diagonals = np.empty((len(variances), k, n)), np.empty((len(variances), n))
+    for model, weights in enumerate(variances):  # one at a time, to stay in the cache
+        root = np.linalg.cholesky((fixed + (weights @ parts).reshape(fixed.shape)).T)
+        white[model], diagonals[model] = root[n:, :n], root.diagonal()[:n]
+    return white.swapaxes(1, 2), 2 * np.log(diagonals).sum(axis=1)
 
 
 def _regress(white: np.ndarray, log_dets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ Times are scaled to [0, 1] here, and frequencies are in cycles over the span.
 """
 
 from dataclasses import dataclass
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ _FEWEST_BEATS = 2.5  # see `_is_new`
 _CLOSE_TO_SEASON = 0.12  # cycles over the span, which costs a line 5% of its power
 _CALENDAR_SIZE = 128  # harmonics; enough for a week's, in hourly data
 _TREND_SPANS = 16  # over a 16th of its period a sine is straight to within 3%
+_LEAST_GAIN = 0.04  # in noise variances: a step of a fifth of the frequency's standard error
 _RIDGE = np.diag([0, 0, 1e-8, 1e-8])  # for a cosine or sine that is constant on a grid
 _NEIGHBOURS = np.array([-6, -5, -4, -3, -2, -1, 1, 2, 3, 4, 5, 6])
 
@@ -76,23 +78,29 @@ class _Residual:
 
     def powers(self, frequencies: np.ndarray, on_calendar: bool = False) -> np.ndarray:
         """Return the periodogram at a few frequencies."""
-        sums = [self._wave(frequency, on_calendar) @ self.values.T for frequency in frequencies]
-        return np.array([np.vdot(each, each) for each in sums]) * (2 / len(self.times))
+        sums = np.empty((len(frequencies), 2, len(self.values)))
+        for each, frequency in zip(sums, frequencies.tolist(), strict=True):
+            np.matmul(self._wave(frequency, on_calendar), self.values.T, out=each)
+        return np.square(sums).sum(axis=(1, 2)) * (2 / len(self.times))
 
     def fit(self, frequency: float, calendar_period: float | None = None) -> _Line:
         """Return the least-squares line; a free frequency is refined by Gauss-Newton steps."""
+        total = np.vdot(self.values, self.values)
         for remaining in range(8, -1, -1):
             waves = self._wave(frequency, calendar_period is not None)
             np.multiply(waves, self.design[1], out=self.design[4:])
             gram, sums = self.design @ self.design.T, self.design @ self.values.T
             inverse = np.linalg.inv(gram[:4, :4] + _RIDGE * len(self.times))
             coefficients = inverse @ sums[:4]
+            if calendar_period or not remaining:
+                break
             # d/df of a cos + b sin is 2 pi (b t cos - a t sin); a and b adjust as f moves.
             slope = 2 * np.pi * np.array([coefficients[3], -coefficients[2]])
             curvature = gram[4:, 4:] - gram[4:, :4] @ inverse @ gram[:4, 4:]
             pull = np.vdot(slope, sums[4:] - gram[4:, :4] @ coefficients)
             step = pull / max(np.vdot(slope, curvature @ slope), 1e-300)
-            if calendar_period or abs(step) < 1e-4 or not remaining:
+            noise = (total - np.vdot(coefficients, sums[:4])) / len(self.times)
+            if abs(step) < 1e-4 or pull * step < _LEAST_GAIN * noise:
                 break
             frequency = max(frequency + min(max(step, -0.25), 0.25), 0.5)
         trend = np.vdot(sums[:2], np.linalg.solve(gram[:2, :2], sums[:2]))
@@ -124,7 +132,7 @@ class _Residual:
         near = near[near >= 1]
         powers = self.powers(near)
         # A slow line has few neighbours below it, where drift is strongest: as 1 / frequency^2.
-        return float(np.median([powers, powers * (near / frequency) ** 2], axis=1).max())
+        return max(median(powers.tolist()), median((powers * (near / frequency) ** 2).tolist()))
 
     def _wave(self, frequency: float, on_calendar: bool) -> np.ndarray:
         if on_calendar and frequency not in self._clock_of:
@@ -299,7 +307,7 @@ def _weak_lines(
     extra: list[_Line] = []
     for periods, on_calendar in ((calendar, True), (overtones[overtones >= span / top], False)):
         powers = residual.powers(span / periods, on_calendar)
-        for period, power in zip(periods, powers, strict=True):
+        for period, power in zip(periods.tolist(), powers.tolist(), strict=True):
             line = _Line(span / period, period if on_calendar else None, np.empty(0), power)
             if _is_new(line, lines + extra):
                 extra.append(line)

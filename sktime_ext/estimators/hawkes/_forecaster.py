@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..._base import check_output_size
 from ..._training.batches import budget_batches
@@ -18,6 +19,8 @@ from ._windows import Windows, with_floats
 
 _EVENTS_PER_BATCH = {"cpu": 2048, "cuda": 2**16}  # the CPU's stay in its cache
 VALUES_PER_BATCH = 2**23
+
+_float64_copies: WeakKeyDictionary[nn.Module, dict[torch.device, nn.Module]] = WeakKeyDictionary()
 
 
 class Forecaster:
@@ -37,9 +40,7 @@ class Forecaster:
         double: bool,
     ) -> None:
         self.dtype = np.float64 if double and device.type != "mps" else np.float32
-        self.module = (
-            deepcopy(module).to(device, torch.float64) if self.dtype == np.float64 else module
-        )
+        self.module = _in_float64(module, device) if self.dtype == np.float64 else module
         self.device, self.vocabulary, self.scales = device, vocabulary, scales
 
     def ask(
@@ -106,3 +107,14 @@ class Forecaster:
         # Attention's memory per event grows with the length of the windows.
         most = _EVENTS_PER_BATCH.get(self.device.type, 2**14) * min(1, 64 / windows.lengths.max())
         return int(min(most, VALUES_PER_BATCH / (per_row * rows_per_event + per_event)))
+
+
+def _in_float64(module: nn.Module, device: torch.device) -> nn.Module:
+    """Return a copy with the module's present weights. Building one outlasts a small forecast."""
+    copies = _float64_copies.setdefault(module, {})
+    with predicting(device):
+        if device not in copies:
+            copies[device] = deepcopy(module).to(device, torch.float64)
+        for copied, weight in zip(copies[device].parameters(), module.parameters(), strict=True):
+            copied.copy_(weight)
+    return copies[device]
