@@ -174,7 +174,7 @@ def _stack_cells(channels: dict[int, np.ndarray], labels: list[Any], index: int)
                 f"{labels[first]!r} has {shape}. A case's cells must be 1D and equally long; "
                 "sktime_ext.series.to_cases puts channels with their own times on one grid."
             )
-    unmeasured = np.full(shape, np.nan, np.float32)
+    unmeasured = np.full(shape, np.nan, np.float32) if len(channels) < len(labels) else None
     return np.array([channels.get(i, unmeasured) for i in range(len(labels))])
 
 

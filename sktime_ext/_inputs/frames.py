@@ -135,6 +135,8 @@ def is_nested(X: Any) -> bool:
 
 def is_series_cell(cell: Any) -> bool:
     """Say whether a cell holds several values, as opposed to a number, a text or a null."""
+    if isinstance(cell, np.ndarray):
+        return cell.ndim > 0
     return not isinstance(cell, str | bytes | Number) and np.ndim(cell) > 0
 
 

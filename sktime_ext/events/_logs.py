@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -89,10 +90,12 @@ def to_sequences(
 
     order = np.lexsort((stamps.values, owner))
     sequences = []
-    for name, rows in zip(names, np.split(order, np.bincount(owner).cumsum()[:-1]), strict=True):
+    cuts = pairwise([0, *np.bincount(owner).cumsum().tolist()])
+    are_finished = (np.bincount(owner, finished) > 0).tolist()
+    for name, (begin, stop), is_finished in zip(names, cuts, are_finished, strict=True):
+        rows = order[begin:stop]
         try:
             first, last = _one_time(starts, rows, "start"), _one_time(ends, rows, "end")
-            is_finished = bool(finished[rows].any())
             if is_finished and last is not None:
                 raise ValueError("end differs between its rows.")
             columns = {
