@@ -6,7 +6,6 @@
 import numpy as np
 import stsb
 from harness import peak_megabytes, run, table, timed
-from scipy.linalg import orthogonal_procrustes
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
@@ -20,9 +19,9 @@ def top_1(a, b):
 
 
 def procrustes(X, Y, queries, index):
-    padding = [(0, 0), (0, Y.shape[1] - X.shape[1])]
-    rotation = orthogonal_procrustes(np.pad(X, padding), Y)[0]
-    return top_1(np.pad(queries, padding) @ rotation, index)
+    x_mean, y_mean = X.mean(axis=0), Y.mean(axis=0)
+    left, _, right = np.linalg.svd((X - x_mean).T @ (Y - y_mean), full_matrices=False)
+    return top_1((queries - x_mean) @ left, (index - y_mean) @ right.T)
 
 
 def ridge(X, Y, queries, index):

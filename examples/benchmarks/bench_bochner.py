@@ -120,13 +120,17 @@ def month_ends(data):
 
 
 def zones(data):
-    seconds = 1_600_000_000 + 60 * np.arange(1_000_000)
-    stamps = pd.to_datetime(seconds, unit="s", utc=True)
-    functions = {
-        "our table of offsets": lambda: seconds + utc_offsets(seconds, "Europe/Berlin"),
-        "pandas": lambda: stamps.tz_convert("Europe/Berlin").tz_localize(None),
-    }
-    compare("a million instants onto the wall clock", functions)
+    def on_wall_clock(seconds):
+        stamps = pd.DatetimeIndex(seconds.view("M8[s]"), tz="UTC")
+        return stamps.tz_convert("Europe/Berlin").tz_localize(None)
+
+    for n in (1, 1000, 1_000_000):
+        seconds = 1_600_000_000 + 60 * np.arange(n)
+        functions = {
+            "our table of offsets": lambda s=seconds: s + utc_offsets(s, "Europe/Berlin"),
+            "pandas": partial(on_wall_clock, seconds),
+        }
+        compare(f"{n:,} instants onto the wall clock", functions, 20)
 
 
 def planted(data):

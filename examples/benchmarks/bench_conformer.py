@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from conformer_peer import TorchaudioClassifier
 from data import archive, spoken_digits
-from harness import run, table, timed
+from harness import compare, run, table, timed
 from scipy.special import softmax
 from series_data import load, published
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -184,6 +184,13 @@ def throughput(data):
     table(header, rows())
 
 
+def float_types(data):
+    X, y, X_test, _ = load(data, "FloodModeling1")
+    model = ConformerRegressor(max_epochs=1).fit(X, y)
+    calls = {t: partial(model.predict, X_test.astype(t)) for t in ("float32", "float64")}
+    compare("the regressor's predict", calls)
+
+
 def scaling(_):
     import psutil
 
@@ -209,4 +216,4 @@ def scaling(_):
 
 if __name__ == "__main__":
     parts = accuracy, training_time, regression, digits, unseen_speakers, fragile_labels
-    run(__doc__, *parts, noise_labels, throughput, scaling)
+    run(__doc__, *parts, noise_labels, throughput, float_types, scaling)

@@ -1,7 +1,6 @@
 """The Conformer block of Gulati et al. (2020), on packed frames."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -95,7 +94,7 @@ class RelativeSelfAttention(nn.Module):
     ) -> Tensor:
         """Mix the values ``(n_heads, n_cases, n_frames, width)`` for a run of queries."""
         by_lag = torch.bmm((q + self.position_bias).flatten(1, 2), lags)
-        scores = _RelativeShift.apply(by_lag.view(-1, q.shape[2], lags.shape[2]))
+        scores = _relative_shift(by_lag.view(-1, q.shape[2], lags.shape[2]))
         queries = (q + self.content_bias).flatten(0, 1)
         scores = torch.baddbmm(scores, queries, k.flatten(0, 1).mT, alpha=q.shape[-1] ** -0.5)
         scores = scores.view(*q.shape[:3], -1)
@@ -111,28 +110,11 @@ def _lag_encoding(n_frames: int, like: Tensor) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], 1)[:, :d_model]
 
 
-class _RelativeShift(torch.autograd.Function):
-    """Turns scores by (query, lag) into scores by (query, key), as a view.
-
-    The gradient of plain slicing would fill and copy the larger array three times.
-    """
-
-    @staticmethod
-    def by_key(by_lag: Tensor) -> Tensor:
-        n, n_queries, n_lags = by_lag.shape
-        shape = n, n_queries, n_lags - n_queries + 1
-        return by_lag.as_strided(shape, (n_queries * n_lags, n_lags - 1, 1), n_queries - 1)
-
-    @staticmethod
-    def forward(ctx: Any, by_lag: Tensor) -> Tensor:
-        ctx.shape = by_lag.shape
-        return _RelativeShift.by_key(by_lag)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        by_lag = gradient.new_zeros(ctx.shape)
-        _RelativeShift.by_key(by_lag).copy_(gradient)
-        return by_lag
+def _relative_shift(by_lag: Tensor) -> Tensor:
+    """Turn contiguous scores by (query, lag) into scores by (query, key), as a view."""
+    n, n_queries, n_lags = by_lag.shape
+    shape = n, n_queries, n_lags - n_queries + 1
+    return by_lag.as_strided(shape, (n_queries * n_lags, n_lags - 1, 1), n_queries - 1)
 
 
 class ConvolutionModule(nn.Module):

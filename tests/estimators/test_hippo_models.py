@@ -66,6 +66,14 @@ def test_a_fifth_of_all_samples_may_be_missing(seed):
 
 
 @seeds
+def test_the_effect_of_one_attribute_may_depend_on_another(seed):
+    attributes = np.random.default_rng(seed).normal(size=(700, 6))
+    X, y = attributes[..., None].repeat(12, axis=2), np.sign(attributes[:, 0]) * attributes[:, 1]
+    # No sum of effects of single attributes explains any of y.
+    assert HiPPORegressor(random_state=seed).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.5
+
+
+@seeds
 def test_gaps_in_new_cases_alone_are_not_taken_for_smoothness(seed):
     rng = np.random.default_rng(seed)
     y, noise = np.arange(260) % 2, rng.normal(size=(260, 401))

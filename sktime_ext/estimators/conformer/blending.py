@@ -18,12 +18,25 @@ from .scaling import Scaling, Series
 
 JOIN_AT = 0.5  # the share of the run after which the network is judged
 WITHHELD_SHARE, MOST_WITHHELD = 0.25, 1000  # two weights need no more cases than that
-# The prior of the network's and the closed-form model's weights. On the 47 benchmark sets,
-# anything from 0.3 to 0.4 with a deviation from 0.2 to 0.3 did as well.
-USUAL_WEIGHTS = 0.4, 0.6
-_PRIOR_DEVIATION = 0.2
-_NUMBERS_PRIOR_DEVIATION = 0.1  # squared errors have heavier tails than their likelihood assumes
 _CASES_FOR_HALF_WEIGHT = 50  # from 20 to 100 did as well
+
+
+class Prior(NamedTuple):
+    """What the two weights are thought to be, before any case is held out."""
+
+    weights: tuple[float, float]  # of the network, and of the closed-form model
+    deviation: float
+
+
+# On the benchmark sets, 0.3 to 0.4 with a deviation from 0.2 to 0.3 did as well for classes, and
+# 0.2 to 0.3 for numbers. Squared errors have heavier tails than their likelihood assumes, so their
+# prior is narrower.
+_FOR_CLASSES, _FOR_NUMBERS = Prior((0.4, 0.6), 0.2), Prior((0.25, 0.75), 0.1)
+
+
+def prior_for(y: np.ndarray) -> Prior:
+    """Return the prior for targets of this kind."""
+    return _FOR_NUMBERS if y.dtype.kind == "f" else _FOR_CLASSES
 
 
 class HeldOut(NamedTuple):
@@ -44,8 +57,8 @@ def weigh_models(module: Any, scaling: Scaling, held_out: HeldOut) -> tuple[floa
 def fit_weights(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     """Return the posterior mode under a Gaussian prior. `outputs` is (2, n_cases, n_outputs)."""
     weight = weight / weight.mean() if weight.any() else weight
-    usual = np.array(USUAL_WEIGHTS)
-    deviation = _NUMBERS_PRIOR_DEVIATION if y.dtype.kind == "f" else _PRIOR_DEVIATION
+    prior = prior_for(y)
+    usual, deviation = np.array(prior.weights), prior.deviation
     variance = np.mean(np.square(np.tensordot(usual, outputs, 1) - y.reshape(len(y), -1))) + 1e-12
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -88,7 +101,7 @@ class WeighBeforeJoining(Callback):
 
     def __init__(self, scaling: Scaling, held_out: HeldOut) -> None:
         self.scaling, self.held_out = scaling, held_out
-        self.weights_ = USUAL_WEIGHTS
+        self.weights_ = prior_for(held_out.y).weights
 
     def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
         if len(net.history) != int(JOIN_AT * net.max_epochs):

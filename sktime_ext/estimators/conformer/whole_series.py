@@ -195,7 +195,7 @@ class WholeSeriesConformer(BaseConformer):
         elif not new_head and self.blend_ > 0:
             weights = self._blend_weights_["network"], self._blend_weights_["closed_form"]
         else:
-            weights = self.history_[-1].pop("blend_weights", blending.USUAL_WEIGHTS)
+            weights = self.history_[-1].pop("blend_weights", blending.prior_for(data.y).weights)
             weights = blending.discount_network(weights, len(data.y))
         self._set_blend(*weights)
 
