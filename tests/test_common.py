@@ -5,7 +5,9 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from numpydoc.docscrape import NumpyDocString
 from sklearn.base import clone
 from sklearn.utils import estimator_checks, get_tags
@@ -58,6 +60,31 @@ def expected_failures(estimator):
 @estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+SEEDED = [estimator for estimator in ESTIMATORS if "random_state" in estimator.get_params()]
+
+
+@pytest.mark.parametrize("estimator", SEEDED, ids=name_of)
+def test_a_seed_may_be_as_large_as_those_of_sktime(estimator):
+    X = np.random.default_rng(0).random((30, 20)).cumsum(axis=1)
+    y = None if isinstance(estimator, TransformerHawkesRegressor) else np.arange(30) % 2
+    first, again = (clone(estimator).set_params(random_state=2**255).fit(X, y) for _ in range(2))
+    method = next(name for name in ("transform", "predict") if hasattr(first, name))
+    assert_array_equal(getattr(first, method)(X), getattr(again, method)(X))
+
+
+@pytest.mark.parametrize("code", [-999, 1e30])
+@pytest.mark.parametrize(
+    "regressor", [HiPPORegressor(), ConformerRegressor(**SMALL, max_epochs=2)], ids=name_of
+)
+def test_a_wild_target_is_left_out_and_named(regressor, code):
+    X = np.random.default_rng(0).normal(size=(40, 20))
+    y, regressor = 50 + 30 * X.mean(axis=1), clone(regressor).set_params(random_state=0)
+    clean = regressor.fit(X[:-1], y[:-1]).predict(X)
+    with pytest.warns(UserWarning, match="in case 39, far from all other targets"):
+        regressor.fit(X, np.r_[y[:-1], code])
+    assert_array_equal(regressor.predict(X), clean)
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")

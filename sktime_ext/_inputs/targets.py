@@ -1,5 +1,6 @@
 """The `y` of the series estimators."""
 
+import warnings
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -9,9 +10,12 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from .._numerics.periods.outliers import fences, is_stray
 from .arrays import is_tensor
 from .cases import Cases
 from .weights import read_weights
+
+_WILD_GAP = 5.0  # in ranges of the other targets
 
 
 class PartialLabels(NamedTuple):
@@ -96,6 +100,26 @@ def read_numbers(y: Any, owner: str) -> np.ndarray:
     """Return finite float64 targets, 1D or 2D, for the estimator named `owner`."""
     y = y.detach().cpu().double().numpy() if is_tensor(y) else _required(y, owner)
     return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+
+
+def without_wild_targets(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the weights, with 0 for the few cases whose target is a code such as -999."""
+    used, is_wild = np.flatnonzero(weights), np.zeros(len(y), bool)
+    for column in y.reshape(len(y), -1)[used].T:
+        outer = min(0.02 + 1 / len(column), 0.25)  # leaves out at least one value at each end
+        low, first, third, high = np.quantile(column, [outer, 0.25, 0.75, 1 - outer])
+        if third > first:
+            # A heavy tail leaves wide gaps by itself. For a Gaussian this ratio is 1.
+            heaviness = max(1.0, (high - low) / (third - first) / 3)
+            is_wild[used] |= is_stray(column, fences(column, _WILD_GAP * heaviness))
+    if is_wild.any():
+        index = is_wild.argmax()
+        warnings.warn(
+            f"y is {y[index]} in case {index}, far from all other targets. This is taken for a "
+            f"wrong value, and {is_wild.sum()} such case(s) are left out of the fit.",
+            stacklevel=3,
+        )
+    return np.where(is_wild, 0.0, weights)
 
 
 def accuracy(y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:

@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_expit
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_consistent_length, check_random_state
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator, check_choice, check_count
+from .._base import Estimator, check_choice, check_count, draw_seed
 from .._inputs.cases import Cases
 from .._inputs.series import read_series
-from .._inputs.targets import accuracy, read_classes, read_numbers
+from .._inputs.targets import accuracy, read_classes, read_numbers, without_wild_targets
 from .._inputs.weights import read_weights, weigh_classes
 from ..transformers._filter_features import MAX_FEATURES, take
 from ._closed_form import Task, fit_closed_form, predict_closed_form
@@ -42,7 +42,7 @@ class _HiPPOModel(Estimator):
         return cases, np.ones(len(cases)) if weights is None else weights
 
     def _fit(self, cases: Cases, targets: np.ndarray, weights: np.ndarray, task: Task) -> None:
-        seed = int(check_random_state(self.random_state).randint(2**31))
+        seed = draw_seed(self.random_state)
         self.model_, _ = fit_closed_form(
             cases,
             targets,
@@ -334,6 +334,7 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
         with self._fitting():
             targets = read_numbers(y, type(self).__name__)
             cases, weights = self._read_training(X, targets, sample_weight)
+            weights = without_wild_targets(targets, weights)
             self.target_shape_ = targets.shape[1:]
             self._fit(cases, targets.reshape(len(cases), -1), weights, "numbers")
         return self

@@ -4,10 +4,10 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import check_count, check_output_size
+from .._base import check_count, check_output_size, draw_seed
 from .._inputs.cases import Cases
 from .._inputs.lazy import is_dask_array, map_cases
 from .._inputs.series import read_series
@@ -164,7 +164,7 @@ class HiPPOFilterBank(SeriesFeaturizer):
     def _fit(self, X: Any) -> Cases:
         check_count(self.n_features, "n_features", at_most=MAX_FEATURES, or_=["auto"])
         check_count(self.n_threads, "n_threads", or_=[None])
-        seed = int(check_random_state(self.random_state).randint(2**31))
+        seed = draw_seed(self.random_state)
         if is_dask_array(X):
             cases = read_series(self, _fetch_sample(X, seed), reset=True, allow_nan=True)
             self.bank_ = fit_on_sample(cases, count_features(self.n_features, len(X)), seed)

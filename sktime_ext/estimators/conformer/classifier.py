@@ -192,9 +192,8 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
         """
         with self._fitting(resume=self._warm):
             name = type(self).__name__
-            data = self._read_training(
-                X, read_classes(y, name, allow_indicator=True), sample_weight
-            )
+            labels = read_classes(y, name, allow_indicator=True)
+            data = self._read_training(X, labels, sample_weight).counted()
             new_head = self._set_classes(data.y)
             codes = self._encode(data.y)
             by_class = self._class_weights(codes, data.weight)

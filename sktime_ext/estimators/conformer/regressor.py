@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from ..._inputs.targets import read_numbers
+from ..._inputs.targets import read_numbers, without_wild_targets
 from ..._training.estimator import has_validation
 from .whole_series import WholeSeriesConformer
 
@@ -42,8 +42,8 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
         as features. "global" scales all cases alike. "auto" is "case", unless a typical channel
         has under 20 readings.
     augment : bool or "auto", default="auto"
-        Random warps of time, gains and offsets in training. "auto" keeps them too weak to
-        erase the target; True holds them at full strength.
+        Random warps of time, gains and offsets in training. They blur a numeric target, so
+        "auto" leaves them off.
     blend : float or "auto", default="auto"
         The weight of the closed-form model, from 0 (the network alone) to 1. "auto" weighs the
         two on cases that neither has seen.
@@ -135,6 +135,7 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
         """
         with self._fitting(resume=self._warm):
             data = self._read_training(X, read_numbers(y, type(self).__name__), sample_weight)
+            data = data._replace(weight=without_wild_targets(data.y, data.weight)).counted()
             new_head = not (self._warm and self.target_mean_.shape == data.y.shape[1:])
             if new_head:
                 self.target_mean_ = np.asarray(data.y.mean(axis=0))

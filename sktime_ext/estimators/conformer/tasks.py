@@ -17,6 +17,7 @@ UNLABELLED = -100  # the class index of a time point with no label, which torch'
 # of the cases get another case's.
 _STATISTICS_NOISE = 1.5
 _STATISTICS_SWAPS = 0.25
+_TOLERATED_ERROR = 0.1  # the share of wrong training labels that augmentation may cause
 
 
 class Distortion(nn.Module):
@@ -55,8 +56,6 @@ class Distortion(nn.Module):
 class SeriesTask(Task):
     """A weighted mean of the cases' losses."""
 
-    tolerated_error = 0.1  # the share of wrong training labels that augmentation may cause
-
     def __init__(self, distortion: Distortion | None, n_classes: int | None = None) -> None:
         super().__init__()
         self.distortion, self.n_classes = distortion, n_classes
@@ -81,7 +80,7 @@ class SeriesTask(Task):
         losses, errors = self.losses(outputs.float(), targets["y"])
         if self.training and self.distortion is not None and self.distortion.steered:
             error = (targets["weight"] * errors).mean()
-            self.distortion.augmentation.steer(error, self.tolerated_error)
+            self.distortion.augmentation.steer(error, _TOLERATED_ERROR)
         return (targets["weight"] * losses).mean()
 
 
@@ -111,8 +110,6 @@ class Multilabel(SeriesTask):
 
 class Regression(SeriesTask):
     """Squared error of standardised targets."""
-
-    tolerated_error = 0.02  # here a share of the variance
 
     def losses(self, outputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         errors = (outputs - y).square().mean(1)

@@ -50,6 +50,10 @@ class Labelled(NamedTuple):
     def subset(self, indices: np.ndarray) -> "Labelled":
         return Labelled(take(self.cases, indices), self.y[indices], self.weight[indices])
 
+    def counted(self) -> "Labelled":
+        """Return the cases whose weight is not 0."""
+        return self if self.weight.all() else self.subset(np.flatnonzero(self.weight))
+
 
 class _Plan(NamedTuple):
     train: Items
@@ -157,13 +161,12 @@ class WholeSeriesConformer(BaseConformer):
             raise ValueError(f"blend must be 'auto' or from 0 to 1; got {self.blend!r}.")
 
     def _read_training(self, X: Any, y: np.ndarray, sample_weight: Any) -> Labelled:
-        """Check everything, and return the cases whose weight is not 0, with the user's `y`."""
+        """Check everything, and return the cases with the user's `y`."""
         self._check_parameters()
         cases = read_series(self, X, reset=not self._warm, allow_nan=True)
         check_consistent_length(cases.lengths, y)
         weight = read_weights(sample_weight, len(cases))
-        data = Labelled(cases, y, np.ones(len(cases)) if weight is None else weight)
-        return data if data.weight.all() else data.subset(np.flatnonzero(data.weight))
+        return Labelled(cases, y, np.ones(len(cases)) if weight is None else weight)
 
     def _read_validation(self, X_val: Any, y_val: np.ndarray) -> Labelled:
         cases = read_series(self, X_val, reset=False, allow_nan=True)
@@ -270,8 +273,10 @@ class WholeSeriesConformer(BaseConformer):
         parts = []
         if held_out and not validation:
             parts.append(blending.WeighBeforeJoining(self._scaling_, held_out))
+        # Any distortion blurs a number. On the benchmark sets, even weak ones raised the error.
+        augment = False if data.kind == "numbers" and self.augment == "auto" else self.augment
         self._train_network(
-            _TASKS[data.kind](plan_distortion(sample, self.augment), n_classes),
+            _TASKS[data.kind](plan_distortion(sample, augment), n_classes),
             train,
             validation,
             sample,

@@ -47,17 +47,25 @@ def test_augmentation_does_not_erase_the_label(kind, seed):
 @pytest.mark.parametrize(
     ("kind", "is_limited"), [("frequency", True), ("amplitude", True), ("duration", False)]
 )
-@pytest.mark.parametrize("estimator", [ConformerClassifier, ConformerRegressor])
-def test_a_telling_statistic_limits_the_augmentation(estimator, kind, is_limited):
+def test_a_telling_statistic_limits_the_augmentation(kind, is_limited):
     class Limit(Callback):
         def on_train_begin(self, net, **kwargs):
             self.value = net.criterion_.distortion.augmentation.limit
 
     limit = Limit()
-    estimator(**SMALL | {"max_epochs": 1}, normalize="global", blend=0, callbacks=[limit]).fit(
-        *tones(kind, 40, 0)
-    )
+    settings = SMALL | {"max_epochs": 1, "normalize": "global", "blend": 0, "callbacks": [limit]}
+    ConformerClassifier(**settings).fit(*tones(kind, 40, 0))
     assert (limit.value < 0.3) == is_limited
+
+
+def test_the_regressor_augments_only_on_request():
+    X, y = bumps(20)
+    auto, off, on = (
+        ConformerRegressor(**SMALL | {"max_epochs": 2}, blend=0, augment=a).fit(X, y).predict(X)
+        for a in ("auto", False, True)
+    )
+    assert_array_equal(auto, off)
+    assert not np.allclose(auto, on)
 
 
 @pytest.mark.parametrize(
