@@ -8,6 +8,7 @@ import numpy as np
 from .arrays import as_array
 from .frames import (
     as_frame,
+    check_time_order,
     column_cells,
     column_labels,
     column_numbers,
@@ -46,6 +47,7 @@ def read_frame(
     labels = column_labels(table)
     names, order = match_channels(labels, names, what)
     if time_channel is None:
+        check_time_order(table, what)
         values = frame_numbers(table, what, _ADVICE, nullable=nullable).T
         return Case(values if order is None else values[order], names)
     time = find_time_channel(time_channel, names, len(labels))

@@ -27,6 +27,18 @@ def is_nullable(table: Any) -> bool:
     return _library(table) == "pandas" and not all(isinstance(d, np.dtype) for d in table.dtypes)
 
 
+def check_time_order(table: Any, what: str) -> None:
+    """Refuse a pandas frame whose index says that its rows are not in the order of time."""
+    if _library(table) != "pandas":
+        return
+    index = table.index
+    if index.dtype.kind in "Mm" and not index.dropna().is_monotonic_increasing:
+        raise ValueError(
+            f"The rows of {what} are read in their order, but its index holds times in another. "
+            "Sort it with .sort_index(), or keep the order with .reset_index(drop=True)."
+        )
+
+
 def as_frame(table: Any, what: str) -> nw.DataFrame:
     """Wrap a table in narwhals. Errors call it `what`."""
     if _is_record_batch(table):

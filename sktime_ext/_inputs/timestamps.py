@@ -59,8 +59,8 @@ class Times:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Times":
         offsets = None if self.offsets is None else self.offsets[rows]
-        columns = {"values": self.values[rows], "missing": self.missing[rows], "offsets": offsets}
-        return Times(**vars(self) | columns)  # `replace` takes twice as long, for every sequence
+        clock = self.kind, self.ticks_per_unit, self.zone
+        return Times(self.values[rows], self.missing[rows], *clock, offsets, self.dtype)
 
     def exact(self, row: int) -> int | float:
         """Return one time as a plain number: whole nanoseconds for datetimes and durations."""

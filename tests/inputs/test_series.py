@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from sktime_ext._base import Estimator
-from sktime_ext._inputs.series import read_series
+from sktime_ext._inputs.series import read_cases, read_series
 
 
 class Reader(Estimator):
@@ -153,3 +153,10 @@ def test_a_batch_in_another_unit_gets_a_warning_and_an_outlier_does_not():
 def test_random_input_gives_a_result_or_a_clear_error():
     script = Path(__file__).with_name("fuzz_series.py")
     assert subprocess.check_output([sys.executable, script, "0", "300"], text=True) == ""
+
+
+def test_a_case_that_lists_its_newest_row_first_is_refused():
+    case = pd.DataFrame({"temp": [1.0, 2.0, 4.0]}, pd.date_range("2024-01-01", periods=3))
+    with pytest.raises(ValueError, match=r"rows of case 1 .* \.sort_index\(\)"):
+        read_cases([case, case[::-1]])
+    assert read_cases([case[::-1].sort_index()])[0].tolist() == [[1, 2, 4]]

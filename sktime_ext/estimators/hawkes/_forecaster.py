@@ -40,7 +40,7 @@ class Forecaster:
         double: bool,
     ) -> None:
         self.dtype = np.float64 if double and device.type != "mps" else np.float32
-        self.module = _in_float64(module, device) if self.dtype == np.float64 else module
+        self.module: Any = _in_float64(module, device) if self.dtype == np.float64 else module
         self.device, self.vocabulary, self.scales = device, vocabulary, scales
 
     def ask(
