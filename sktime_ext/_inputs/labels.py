@@ -1,5 +1,6 @@
 """Columns of labels (event types, vertices, keys), read into plain arrays of numbers or text."""
 
+import unicodedata
 import warnings
 from numbers import Real
 from typing import Any
@@ -67,18 +68,20 @@ def encode_labels(labels: np.ndarray, known: np.ndarray, what: str) -> np.ndarra
 
 
 def warn_of_lookalikes(distinct: np.ndarray, what: str) -> None:
-    """Warn if some of these distinct labels differ only in case or in white space."""
+    """Warn if some of these distinct labels differ only in case, white space or Unicode form."""
     if not _is_text(distinct.dtype):
         return
     spellings: dict[str, list[str]] = {}
     for label in distinct.tolist():
-        spellings.setdefault(" ".join(str(label).casefold().split()), []).append(label)
+        plain = unicodedata.normalize("NFKC", str(label)).casefold()
+        spellings.setdefault(" ".join(plain.split()), []).append(label)
     groups = [group for group in spellings.values() if len(group) > 1]
     if groups:
         shown = "; ".join(", ".join(f"{label!r:.40}" for label in g[:4]) for g in groups[:3])
         warnings.warn(
-            f"{what} has labels that differ only in case or spaces: {shown}. They count as "
-            "different labels. To merge them, use .str.strip().str.lower() on the column.",
+            f"{what} has labels that differ only in case, spaces or Unicode form: {shown}. They "
+            "count as different labels. To merge them, use "
+            '.str.normalize("NFKC").str.strip().str.lower() on the column.',
             stacklevel=4,
         )
 

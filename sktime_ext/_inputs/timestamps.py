@@ -23,6 +23,7 @@ _NANO = 10**9
 _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 _NAT = np.iinfo(np.int64).min
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": _NANO}
+_LONGEST_PERIOD_TEXT = 100  # characters; matching takes time quadratic in them
 _FLOAT64 = np.dtype(np.float64)
 _UNITS = {
     1e-9: "ns nanosecond",
@@ -139,11 +140,11 @@ def read_period(period: Any, kind: str, what: str = "periods") -> float:
     """
     if isinstance(period, str):
         term = r"\s*(\d+\.?\d*|\.\d+)?\s*([A-Za-z]{3,}?(?=s?\b)|[A-Za-z]+)s?\s*"
-        terms = re.findall(term, period)
+        terms = re.findall(term, period) if len(period) <= _LONGEST_PERIOD_TEXT else []
         if not terms or re.sub(term, "", period) or any(u not in _UNIT_SECONDS for _, u in terms):
             raise ValueError(
-                f"{what}: cannot read {period!r} as a length of time. Write a number and one of "
-                'ns, us, ms, s, min, h, D, W, month or year, such as "12h" or "7D".'
+                f"{what}: cannot read {period!r:.60} as a length of time. Write a number and one "
+                'of ns, us, ms, s, min, h, D, W, month or year, such as "12h" or "7D".'
             )
         length = sum(float(count or 1) * _UNIT_SECONDS[unit] for count, unit in terms)
     elif isinstance(period, dt.timedelta | np.timedelta64):

@@ -22,7 +22,7 @@ from .checkpoint import Resumable, load_checkpoint
 from .devices import choose_device, learning, trains_in_bfloat16
 from .net import ClassifierNet, Net, RegressorNet, plain_history
 from .schedule import ClipGradient, OneCycle
-from .stopping import KeepBestEpoch
+from .stopping import EpochScore, KeepBestEpoch, validation_loss
 from .task import Task
 
 _LEAST_PATIENCE = 5  # epochs; skorch's default
@@ -51,7 +51,7 @@ class Settings:
     # The share of the epochs that early stopping waits. The loss often stalls for a quarter of the
     # run, while the learning rate is high.
     patience: float = 0.25
-    gap_penalty: float = 0.0  # see KeepBestEpoch
+    epoch_score: EpochScore = validation_loss  # what early stopping goes by
     identity: Any = None  # all but data and callbacks that sets this fit's checkpoint apart
 
 
@@ -124,7 +124,7 @@ def _built_in_parts(settings: Settings, n_epochs: int, validates: bool) -> list[
         parts.append(WeightAveraging(settings.averaging))
     if settings.early_stopping and validates:
         patience = max(_LEAST_PATIENCE, int(settings.patience * n_epochs))
-        parts.append(KeepBestEpoch(patience, settings.gap_penalty))
+        parts.append(KeepBestEpoch(patience, settings.epoch_score))
     return parts
 
 

@@ -165,6 +165,8 @@ def test_another_spelling_of_a_type_is_warned_of(typed):
         typed.predict([EventSequence([0, 1], ["IN ", "out"])])
     with pytest.warns(UserWarning, match="'A', 'a'"):
         small().fit([EventSequence([0, 1, 3], ["a", "A", "b"])])
+    with pytest.warns(UserWarning, match="Unicode form"):
+        small().fit([EventSequence([0, 1, 3], ["caf\u00e9", "cafe\u0301", "b"])])
 
 
 @pytest.mark.parametrize(("end", "shifts"), [(None, [-365]), ("auto", [-20_000, 365])])
@@ -177,7 +179,9 @@ def test_one_wrong_date_does_not_decide_the_model(end, shifts):
         times[7, 11] += np.timedelta64(days, "D")
         names = np.repeat([f"pump {n}" for n in range(50)], 23)
         X = to_sequences(pd.DataFrame({"id": names, "time": times.ravel()}), sequence="id", end=end)
-        return small(max_epochs=15, lr=0.03).fit(X).predict([clean[0, :5], clean[0, :6]])
+        # On default settings: a small, half-trained network varies twofold by itself.
+        model = TransformerHawkesRegressor(random_state=0).fit(X)
+        return model.predict([clean[0, :5], clean[0, :6]])
 
     expected = forecast(0)
     assert 4 * expected[0] < expected[1] < 600

@@ -4,6 +4,7 @@ import random
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 from sktime_ext._inputs.timestamps import read_period, read_times
 
@@ -18,10 +19,15 @@ def damage(text, rng):
     return text
 
 
-def fuzz_times(rng, n_rows):
-    spelling = rng.choice(SPELLINGS)
+@cache
+def clean_column(spelling, n_rows):
     text = [(datetime(2023, 3, 1) + timedelta(hours=k)).strftime(spelling) for k in range(n_rows)]
-    clean = read_times(text).since()
+    return text, read_times(text).since()
+
+
+def fuzz_times(rng, n_rows):
+    text, clean = clean_column(rng.choice(SPELLINGS), n_rows)
+    text = text.copy()
     row = rng.randrange(n_rows)
     text[row] = damage(text[row], rng)
     try:

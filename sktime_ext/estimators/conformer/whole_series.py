@@ -1,6 +1,7 @@
 """Fitting and prediction with one target per case, for the classifier and the regressor."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from ..._inputs.cases import Cases
 from ..._inputs.series import read_series
 from ..._inputs.weights import read_weights
 from ..._training.batches import Items, split_validation
+from ..._training.stopping import cautious_squared_error
 from ...nn.pooling import POOLINGS
 from ...transformers._filter_features import take
 from .._closed_form import fit_closed_form, predict_closed_form
@@ -29,9 +31,6 @@ from .tasks import Classification, Multilabel, Regression
 
 _TASKS = {"classes": Classification, "labels": Multilabel, "numbers": Regression}
 _N_TARGET_BINS = 8
-# Among many epochs, one that has memorised noise will suit a few held-out cases by luck. So the
-# gap between the two losses counts against an epoch: fully with this many cases, less with more.
-_LUCKY_CASES = 10
 _NOISY_PATIENCE = 0.5  # of the epochs; on few cases the validation loss stalls for longer
 
 
@@ -267,9 +266,10 @@ class WholeSeriesConformer(BaseConformer):
         if isinstance(batch_size, str):
             batch_size = sizing.auto_batch_size(cases.lengths, cases.n_channels, self.subsampling_)
         stopping = {}
+        # "auto" splits cases off for numbers only.
         if self.early_stopping == "auto" and validation and validation.indices is not None:
-            gap_penalty = min(1, _LUCKY_CASES / len(validation.indices))
-            stopping = {"gap_penalty": gap_penalty, "patience": _NOISY_PATIENCE}
+            score = partial(cautious_squared_error, n_cases=len(validation.indices))
+            stopping = {"epoch_score": score, "patience": _NOISY_PATIENCE}
         parts = []
         if held_out and not validation:
             parts.append(blending.WeighBeforeJoining(self._scaling_, held_out))
