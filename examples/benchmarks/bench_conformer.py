@@ -17,7 +17,7 @@ from scipy.special import softmax
 from series_data import load, published
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, EpochScoring
 
 from sktime_ext import ConformerClassifier, ConformerRegressor, HiPPOClassifier, STFTFeaturizer
 
@@ -73,6 +73,20 @@ def accuracy(data):
     table(("set", *rows.columns), rows.itertuples())
 
 
+def network_alone(data):
+    """With blend=0: whether the network that predicts is the one that was trained."""
+
+    def row(name):
+        X, y, X_test, y_test = load(data, name)
+        seen = EpochScoring("accuracy", on_train=True, name="seen")
+        model = ConformerClassifier(blend=0, callbacks=[seen], random_state=0).fit(X, y)
+        shares = model.history_[-1]["seen"], model.score(X, y), model.score(X_test, y_test)
+        return name, *(100 * share for share in shares)
+
+    header = "set", "last epoch's batches, %", "predict on training cases, %", "test, %"
+    table(header, map(row, published(data, "classification").index))
+
+
 def training_time(data):
     """Accuracy against the length of training, on the sets where the network adds most."""
     rows = []
@@ -109,9 +123,7 @@ def on_recordings(waves, labels, test, seeds):
 
 def digits(data):
     waves, spoken, speakers, test = spoken_digits(data)
-    tasks = {"digit": spoken, "speaker": speakers}
-    rows = ((task, *on_recordings(waves, y, test, SEEDS)) for task, y in tasks.items())
-    table(("label", *SCORES, "by seed"), rows)
+    table(SCORES, [on_recordings(waves, spoken, test, [0])[:4]])
 
 
 def unseen_speakers(data):
@@ -141,13 +153,16 @@ def fragile_labels(_):
 
 
 def regression(data):
-    ratios = {}
-    for name, peer_error in published(data, "regression")["DrCIF"].items():
+    def ratios(name, peer_error):
         X, y, X_test, y_test = load(data, name)
-        predicted = ConformerRegressor(random_state=0).fit(X, y).predict(X_test)
-        ratios[name] = root_mean_squared_error(y_test, predicted) / peer_error
-    ratios["Geometric mean"] = np.exp(np.mean(np.log(list(ratios.values()))))
-    table(("set", "RMSE / DrCIF's"), ratios.items())
+        models = (ConformerRegressor(random_state=seed).fit(X, y) for seed in SEEDS)
+        return [root_mean_squared_error(y_test, m.predict(X_test)) / peer_error for m in models]
+
+    peers = published(data, "regression")["DrCIF"]
+    rows = pd.DataFrame({name: ratios(name, error) for name, error in peers.items()}).T
+    rows.loc["Geometric mean"] = np.exp(np.log(rows).mean())
+    rows["mean"] = rows.mean(axis=1)
+    table(("RMSE / DrCIF's", *(f"seed {seed}" for seed in SEEDS), "mean"), rows.itertuples())
 
 
 def epoch_seconds(X, y, batch_size, n_rounds, **settings):
@@ -215,5 +230,5 @@ def scaling(_):
 
 
 if __name__ == "__main__":
-    parts = accuracy, training_time, regression, digits, unseen_speakers, fragile_labels
-    run(__doc__, *parts, noise_labels, throughput, float_types, scaling)
+    parts = accuracy, network_alone, training_time, regression, digits, unseen_speakers
+    run(__doc__, *parts, fragile_labels, noise_labels, throughput, float_types, scaling)

@@ -1,10 +1,10 @@
-"""HiPPOClassifier and HiPPORegressor: accuracy, speed beside aeon's MiniRocket, scale and gaps.
+"""HiPPOClassifier and HiPPORegressor: accuracy, scale and gaps.
 
     python examples/benchmarks/bench_hippo_models.py --data DATA [PART ...]
 
 DATA holds ``series/`` (see series_data.py) and, for the part icu, ``icu/set_a.parquet`` and
 ``icu/set_b.parquet``: the PhysioNet Challenge 2012 with columns stay, minute, variable, value and
-died. The part speed needs aeon, and the part scale needs Linux.
+died. The part scale needs Linux.
 """
 
 import resource
@@ -17,7 +17,6 @@ from harness import run, table, timed
 from series_data import load, published
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import cross_val_score
-from threadpoolctl import threadpool_limits
 
 from sktime_ext import HiPPOClassifier, HiPPORegressor
 from sktime_ext.series import to_cases
@@ -53,41 +52,6 @@ def regression(data):
         ratios[name] = np.mean(errors) / peer_error
     ratios["Geometric mean"] = np.exp(np.mean(np.log(list(ratios.values()))))
     table(("set", "RMSE / DrCIF's"), ratios.items())
-
-
-def speed(data, thread_counts=(1, 2)):
-    from aeon.classification.convolution_based import MiniRocketClassifier
-
-    splits = [load(data, name) for name in published(data, "classification").index]
-    is_whole = np.array(
-        [np.isfinite(s.X_train).all() & np.isfinite(s.X_test).all() for s in splits]
-    )
-
-    def measure(make, prepare):
-        def fit_and_predict(X_train, y_train, X_test):
-            return make().fit(X_train, y_train).predict(X_test)
-
-        for n_channels in (1, 2):  # compiles the kernels
-            X = np.random.default_rng(0).normal(size=(10, n_channels, 30)).astype(np.float32)
-            fit_and_predict(X, np.arange(10) % 2, X)
-        seconds, scores = np.zeros((2, len(splits)))
-        for index, split in enumerate(splits):
-            job = prepare(split.X_train), split.y_train, prepare(split.X_test)
-            predicted, seconds[index] = timed(lambda job=job: fit_and_predict(*job))
-            scores[index] = 100 * np.mean(predicted == split.y_test)
-        return seconds.sum(), seconds[is_whole].sum(), scores.mean()
-
-    rows = []
-    for n in thread_counts:
-        with threadpool_limits(n):
-            ours = measure(lambda n=n: HiPPOClassifier(random_state=0, n_threads=n), np.asarray)
-            # MiniRocket takes no NaN, so its padding and gaps are zeros.
-            peer = measure(
-                lambda n=n: MiniRocketClassifier(random_state=0, n_jobs=n), np.nan_to_num
-            )
-        rows += [("HiPPOClassifier", n, *ours), ("MiniRocket", n, *peer)]
-    whole = f"the {is_whole.sum()} without NaN, s"
-    table(("model", "threads", "all sets, s", whole, "accuracy, %"), rows)
 
 
 def fit_many(n_cases):
@@ -141,4 +105,4 @@ def icu(data):
 
 
 if __name__ == "__main__":
-    run(__doc__, accuracy, regression, speed, scale, gaps, icu)
+    run(__doc__, accuracy, regression, scale, gaps, icu)

@@ -1,0 +1,81 @@
+"""Mean accuracy against time over 40 sets, for our classifiers and aeon's fastest ones.
+
+DATA holds ``series/`` (see series_data.py). The peers need aeon. They take no NaN, so their padding
+and gaps are zeros. The part `plot` draws the table in docs/benchmarks/classifiers.md.
+"""
+
+import os
+from functools import partial
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from harness import run, table, timed
+from series_data import load, published
+
+from sktime_ext import ConformerClassifier, HiPPOClassifier
+
+PAGE = Path(__file__).parents[2] / "docs" / "benchmarks" / "classifiers.md"
+
+
+def measure(model, data, prepare=np.asarray):
+    """Return the mean accuracy, and the mean seconds to fit and to predict."""
+    model.set_params(random_state=0)
+    for n_channels in (1, 2):  # compiles the kernels
+        X = np.random.default_rng(0).normal(size=(10, n_channels, 30)).astype(np.float32)
+        X[0, 0, 5] = np.nan
+        model.fit(prepare(X), np.arange(10) % 2).predict(prepare(X))
+    rows = []
+    for name in published(data, "classification").index:
+        X, y, X_test, y_test = load(data, name)
+        _, fitting = timed(partial(model.fit, prepare(X), y))
+        predicted, predicting = timed(partial(model.predict, prepare(X_test)))
+        rows.append((100 * np.mean(predicted == y_test), fitting, predicting))
+    return np.mean(rows, axis=0)
+
+
+def report(models, data, prepare=np.asarray):
+    rows = ((model, *measure(model, data, prepare)) for model in models)
+    table(("classifier", "mean accuracy, %", "fit, s per set", "predict, s per set"), rows)
+
+
+def quick(data):
+    report([HiPPOClassifier(1000), HiPPOClassifier()], data)
+
+
+def short_conformer(data):
+    report([ConformerClassifier(max_epochs=20)], data)
+
+
+def conformer(data):
+    report([ConformerClassifier()], data)
+
+
+def peers(data):
+    from aeon.classification import convolution_based as rockets
+
+    kinds = rockets.MiniRocketClassifier, rockets.MultiRocketHydraClassifier
+    report([kind(n_jobs=os.cpu_count()) for kind in kinds], data, np.nan_to_num)
+
+
+def plot(_):
+    lines = [line for line in PAGE.read_text(encoding="utf-8").splitlines() if line[:2] == "| "]
+    cells = pd.DataFrame([line.strip("| ").replace("`", "").split(" | ") for line in lines[1:]])
+    figure, axes = plt.subplots(figsize=(7.5, 3.8), layout="constrained")
+    for name, accuracy, seconds, _ in cells.itertuples(index=False):
+        if seconds == "not run":
+            axes.axhline(float(accuracy), color="gray", linestyle=":", label=name)
+            continue
+        point = float(seconds), float(accuracy)
+        axes.plot(*point, "o", color="C0" if "Classifier" in name else "gray")
+        label = name.replace("(", "\n(")
+        axes.annotate(label, point, (0, 6), textcoords="offset points", ha="center", size=8)
+    axes.set(xscale="log", xlabel="Fit, seconds per set", ylabel="Mean accuracy, %")
+    axes.margins(0.12, 0.25)
+    axes.legend(loc="lower right")
+    figure.savefig(PAGE.with_suffix(".png"), dpi=110)
+
+
+if __name__ == "__main__":
+    run(__doc__, quick, short_conformer, conformer, peers, plot)
