@@ -122,7 +122,7 @@ def on_recordings(waves, labels, test, seeds):
 
 
 def digits(data):
-    waves, spoken, speakers, test = spoken_digits(data)
+    waves, spoken, _, test = spoken_digits(data)
     table(SCORES, [on_recordings(waves, spoken, test, [0])[:4]])
 
 

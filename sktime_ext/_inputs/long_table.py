@@ -58,7 +58,7 @@ def rows_of_constant(
 
 
 def check_spelling(labels: list[Any], name: Any) -> None:
-    """Warn if labels of the column `name` differ only in case or in white space."""
+    """Warn if labels of the column `name` differ only in case, white space or Unicode form."""
     if isinstance(labels[0], str):
         warn_of_lookalikes(np.array(list(dict.fromkeys(labels)), object), f"Column {name!r}")
 

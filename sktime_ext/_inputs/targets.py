@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._numerics.periods.outliers import fences, is_stray
+from .._numerics.outliers import fences, is_stray
 from .arrays import is_tensor
 from .cases import Cases
 from .weights import read_weights

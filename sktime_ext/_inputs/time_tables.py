@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
-from .._numerics.periods.outliers import fences, is_stray
+from .._numerics.outliers import fences, is_stray
 from .arrays import as_array, is_tensor
 from .rows import check_columns
 from .timestamps import Times, missing_objects, read_times

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..periods.outliers import fences
+from ..outliers import fences
 
 TEMPERATURES = np.geomspace(0.0125, 0.4, 13)
 _BLOCK = 2048  # rows; a block of similarities is this squared
