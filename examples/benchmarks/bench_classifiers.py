@@ -1,10 +1,10 @@
 """Mean accuracy against time over 40 sets, for our classifiers and aeon's fastest ones.
 
 DATA holds ``series/`` (see series_data.py). The peers need aeon. They take no NaN, so their padding
-and gaps are zeros. The part `plot` draws the table in docs/benchmarks/classifiers.md.
+and gaps are zeros. Run it with ``OMP_NUM_THREADS=1``, as the peers get one thread.
+The part `plot` draws the table in docs/benchmarks/classifiers.md.
 """
 
-import os
 from functools import partial
 from pathlib import Path
 
@@ -56,7 +56,7 @@ def peers(data):
     from aeon.classification import convolution_based as rockets
 
     kinds = rockets.MiniRocketClassifier, rockets.MultiRocketHydraClassifier
-    report([kind(n_jobs=os.cpu_count()) for kind in kinds], data, np.nan_to_num)
+    report([kind(n_jobs=1) for kind in kinds], data, np.nan_to_num)
 
 
 def plot(_):
