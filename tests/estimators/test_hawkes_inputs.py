@@ -179,9 +179,9 @@ def test_one_wrong_date_does_not_decide_the_model(end, shifts):
         times[7, 11] += np.timedelta64(days, "D")
         names = np.repeat([f"pump {n}" for n in range(50)], 23)
         X = to_sequences(pd.DataFrame({"id": names, "time": times.ravel()}), sequence="id", end=end)
-        # On default settings: a small, half-trained network varies twofold by itself.
-        model = TransformerHawkesRegressor(random_state=0).fit(X)
-        return model.predict([clean[0, :5], clean[0, :6]])
+        # One fit's forecast of the short wait varies by a third, on clean data too.
+        models = [small(max_epochs=15, lr=0.03, random_state=seed).fit(X) for seed in range(3)]
+        return np.mean([model.predict([clean[0, :5], clean[0, :6]]) for model in models], axis=0)
 
     expected = forecast(0)
     assert 4 * expected[0] < expected[1] < 600
