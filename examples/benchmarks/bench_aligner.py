@@ -61,12 +61,13 @@ def scale(data):
 
     def row(n):
         X = rng.standard_normal((n, 64), np.float32)
-        Y = X + rng.standard_normal((n, 64), np.float32)
+        Y = X + 2 * rng.standard_normal((n, 64), np.float32)  # noisy enough to need training
         aligner = ContrastiveAligner(random_state=0)
         peak, seconds = timed(lambda: peak_megabytes(lambda: aligner.fit(X, Y)))
-        return f"{n:,}", 2 * X.nbytes / 1e6, peak, seconds
+        return f"{n:,}", 2 * X.nbytes / 1e6, peak, seconds, len(aligner.history_)
 
-    table(("pairs of 64 columns", "input, MB", "peak, MB", "fit, s"), map(row, (10**5, 10**6)))
+    header = "pairs of 64 columns", "input, MB", "peak, MB", "fit, s", "epochs"
+    table(header, map(row, (10**5, 10**6)))
 
 
 if __name__ == "__main__":

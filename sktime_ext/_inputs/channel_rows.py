@@ -25,32 +25,36 @@ def case_tables(
 
 def map_channels(function: Callable[[np.ndarray], np.ndarray], cases: Cases, X: Any) -> Any:
     """Apply a function of rows to each time point of `cases`, which were read from `X`."""
+    groups = _groups(cases, _TABLE_VALUES)
+    results = ((group, function(_table(cases, group)).T) for group in groups)
+    if cases.container != "list":
+        out = _as_array(results, cases)
+        return out[:, 0] if cases.container == "table" else mark_as_own(out)
+    views = []
+    for group, result in results:
+        views += _split(result.astype(cases.dtype, copy=False), cases.lengths[group])
+    if isinstance(X, list | tuple) and not is_frame(X[0]) and np.ndim(X[0]) == 1:
+        return [case[0] for case in views]
+    return mark_as_own(views)
+
+
+def _split(result: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    return [result[:, start:stop] for start, stop in pairwise([0, *lengths.cumsum().tolist()])]
+
+
+def _as_array(results: Iterator[tuple[slice, np.ndarray]], cases: Cases) -> np.ndarray:
+    """Return each group's (n_channels, n_samples) result in one NaN-padded 3D array."""
     out: Any = None
-    for group in _groups(cases, _TABLE_VALUES):
-        result, lengths = function(_table(cases, group)).T, cases.lengths[group]
-        out = _empty_like(cases, len(result)) if out is None else out
+    for group, result in results:
+        out = np.empty((len(cases), len(result), cases.width), cases.dtype) if out is None else out
+        lengths = cases.lengths[group]
         if isinstance(cases.data, np.ndarray):
             out[group, :, : lengths[0]] = result.reshape(len(result), -1, lengths[0]).swapaxes(0, 1)
             out[group, :, lengths[0] :] = np.nan
             continue
-        for case, stop, n in zip(
-            out[group], lengths.cumsum().tolist(), lengths.tolist(), strict=True
-        ):
-            case[:, :n] = result[:, stop - n : stop]
-            if n < case.shape[1]:
-                case[:, n:] = np.nan
-    if isinstance(X, list | tuple) and not is_frame(X[0]) and np.ndim(X[0]) == 1:
-        return [case[0] for case in out]
-    return out[:, 0] if cases.container == "table" else mark_as_own(out)
-
-
-def _empty_like(cases: Cases, n_channels: int) -> Any:
-    if cases.container != "list":
-        return np.empty((len(cases), n_channels, cases.width), cases.dtype)
-    # One large allocation is much quicker to fill than many small ones.
-    stops = (n_channels * cases.lengths.cumsum()).tolist()
-    values = np.empty(stops[-1], cases.dtype)
-    return [values[a:b].reshape(n_channels, -1) for a, b in pairwise([0, *stops])]
+        for case, values in zip(out[group], _split(result, lengths), strict=True):
+            case[:, : values.shape[1]], case[:, values.shape[1] :] = values, np.nan
+    return out
 
 
 def _groups(cases: Cases, most_values: int) -> Iterator[slice]:

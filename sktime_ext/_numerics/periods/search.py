@@ -85,12 +85,12 @@ class _Residual:
 
     def fit(self, frequency: float, calendar_period: float | None = None) -> _Line:
         """Return the least-squares line; a free frequency is refined by Gauss-Newton steps."""
-        total = np.vdot(self.values, self.values)
+        total, ridge = np.vdot(self.values, self.values), _RIDGE * len(self.times)
         for remaining in range(8, -1, -1):
             waves = self._wave(frequency, calendar_period is not None)
             np.multiply(waves, self.design[1], out=self.design[4:])
             gram, sums = self.design @ self.design.T, self.design @ self.values.T
-            inverse = np.linalg.inv(gram[:4, :4] + _RIDGE * len(self.times))
+            inverse = np.linalg.inv(gram[:4, :4] + ridge)
             coefficients = inverse @ sums[:4]
             if calendar_period or not remaining:
                 break
@@ -103,7 +103,7 @@ class _Residual:
             if abs(step) < 1e-4 or pull * step < _LEAST_GAIN * noise:
                 break
             frequency = max(frequency + min(max(step, -0.25), 0.25), 0.5)
-        trend = np.vdot(sums[:2], np.linalg.solve(gram[:2, :2], sums[:2]))
+        trend = np.vdot(sums[:2], sums[:2] / gram.diagonal()[:2, None])  # 1 and t are orthogonal
         return _Line(
             frequency, calendar_period, coefficients, np.vdot(coefficients, sums[:4]) - trend
         )
