@@ -69,7 +69,7 @@ def plot(_):
             continue
         point = float(seconds), float(accuracy)
         axes.plot(*point, "o", color="C0" if "Classifier" in name else "gray")
-        label = name.replace("(", "\n(")
+        label = name.removesuffix("()").replace("(", "\n(")
         axes.annotate(label, point, (0, 6), textcoords="offset points", ha="center", size=8)
     axes.set(xscale="log", xlabel="Fit, seconds per set", ylabel="Mean accuracy, %")
     axes.margins(0.12, 0.25)

@@ -21,6 +21,7 @@ _SLOPE_DRIFTS = 0, 1e2, 2e3, 4e4, 1e6
 _DISTURBANCES = 0, 1, 10
 _SEASONS = 1e-9, 0.3, 10, 300
 _VAGUE = 1e12
+_MODELS_AT_ONCE = 6  # their matrices stay in the cache
 # A steady slope pays for itself from about 2.5 standard errors.
 _SLOPE_PENALTY = 3.0
 _FUTURE = 1 + np.geomspace(1 / N_BINS, 4, 17)
@@ -113,9 +114,12 @@ def _whiten(
     fixed = np.block([[noise, columns], [columns.T, corner]])
     parts = np.pad(kernels, [(0, 0), (0, k), (0, k)]).reshape(len(kernels), -1)
     white, diagonals = np.empty((len(variances), k, n)), np.empty((len(variances), n))
-    for model, weights in enumerate(variances):  # one at a time, to stay in the cache
-        root = np.linalg.cholesky((fixed + (weights @ parts).reshape(fixed.shape)).T)
-        white[model], diagonals[model] = root[n:, :n], root.diagonal()[:n]
+    for start in range(0, len(variances), _MODELS_AT_ONCE):
+        some = slice(start, start + _MODELS_AT_ONCE)
+        bordered = (variances[some] @ parts).reshape(-1, *fixed.shape)
+        bordered += fixed
+        roots = np.linalg.cholesky(bordered.mT)  # LAPACK's own order, which spares a slow copy
+        white[some], diagonals[some] = roots[:, n:, :n], roots.diagonal(axis1=1, axis2=2)[:, :n]
     return white.swapaxes(1, 2), 2 * np.log(diagonals).sum(axis=1)
 
 
