@@ -150,7 +150,7 @@ def _read_items(
     items: Sequence[Any], names: Names, time_channel: int | str | None
 ) -> Iterator[Case]:
     """Read each case of a list. Without `names`, the first table with names sets the order."""
-    nullable = len(items) > 0 and is_nullable(items[0])
+    nullable = len(items) > 1 and is_nullable(items[0])
     for index, item in enumerate(items):
         if is_frame(item):
             case = read_frame(item, f"case {index}", names, time_channel, nullable=nullable)

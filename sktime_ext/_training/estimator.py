@@ -137,7 +137,7 @@ class NeuralEstimator(Estimator, ABC):
             random_state=self.random_state,
             verbose=self.verbose,
             name=type(self).__name__,
-            identity=self._identity() if self.checkpoint else None,
+            identity=None if self.checkpoint is None else self._identity(),
             **schedule,
         )
         trained = fit_module(build, task, train, valid, settings, extra_parts)

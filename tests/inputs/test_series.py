@@ -160,3 +160,11 @@ def test_a_case_that_lists_its_newest_row_first_is_refused():
     with pytest.raises(ValueError, match=r"rows of case 1 .* \.sort_index\(\)"):
         read_cases([case, case[::-1]])
     assert read_cases([case[::-1].sort_index()])[0].tolist() == [[1, 2, 4]]
+
+
+def test_plain_frames_may_follow_a_nullable_one():
+    plain = pd.DataFrame({"a": [1, 2], "b": [3, 4]})
+    nullable = plain.astype("Int64").mask(plain == 1)
+    cases = read_cases([nullable, plain, plain.astype("f4"), plain > 2], allow_nan=True)
+    expected = [[[np.nan, 2], [3, 4]], [[1, 2], [3, 4]], [[1, 2], [3, 4]], [[0, 0], [1, 1]]]
+    assert_array_equal(list(cases), expected)
