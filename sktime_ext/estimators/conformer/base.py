@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 from skorch.callbacks import Callback
 from torch import nn
 
 from ..._base import check_choice, check_count
+from ..._inputs.cases import Cases
+from ..._inputs.series import read_series
 from ..._inputs.weights import weigh_classes
 from ..._training.batch_norm import FreezeBatchNorm
 from ..._training.batches import Items
@@ -38,6 +41,10 @@ class BaseConformer(NeuralEstimator):
         check_count(self.kernel_size, "kernel_size", at_most=MAX_FRAMES)
         check_count(self.subsampling, "subsampling", at_most=2**20, or_=["auto"])
         check_choice(self.augment, "augment", ["auto", True, False])
+
+    def _read_fitted(self, X: Any) -> Cases:
+        check_is_fitted(self)
+        return read_series(self, X, reset=False, allow_nan=True)
 
     def _set_network(self, n_outputs: int, *head_parameters: str) -> None:
         """Record the network's shape. It follows from the parameters and from `_scaling_`."""

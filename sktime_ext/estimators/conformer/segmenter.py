@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from scipy.special import softmax
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from ..._base import check_count, check_output_size
 from ..._inputs.cases import Cases
@@ -275,10 +274,6 @@ class ConformerSegmenter(BaseConformer):
         rows = zip(labels, self._predict(cases), known, strict=True)
         scores = [accuracy(row, guess[m]) if m.any() else 0.0 for row, guess, m in rows]
         return float(np.average(scores, weights=counts if weight is None else counts * weight))
-
-    def _read_fitted(self, X: Any) -> Cases:
-        check_is_fitted(self)
-        return read_series(self, X, reset=False, allow_nan=True)
 
     def _read_labels(self, y: Any, cases: Cases) -> PartialLabels:
         if y is None:

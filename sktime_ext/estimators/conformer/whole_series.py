@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from sklearn.utils import check_consistent_length, check_scalar
-from sklearn.utils.validation import check_is_fitted
 
 from ..._base import check_choice, draw_seed
 from ..._inputs.cases import Cases
@@ -174,8 +173,7 @@ class WholeSeriesConformer(BaseConformer):
         return Labelled(cases, y_val, np.ones(len(cases)))
 
     def _read_fitted(self, X: Any) -> Cases:
-        check_is_fitted(self)
-        cases = read_series(self, X, reset=False, allow_nan=True)
+        cases = super()._read_fitted(X)
         _check_frames(cases, self.subsampling_)
         return cases
 
