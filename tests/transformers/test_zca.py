@@ -17,6 +17,7 @@ from sklearn.decomposition import PCA
 
 from sktime_ext import ZCAWhitener
 from sktime_ext._numerics.whitening.gram import centred_gram, is_worthwhile
+from sktime_ext._numerics.whitening.shrinkage import few_rows
 from sktime_ext.transformers.zca import METHODS
 
 each_method = pytest.mark.parametrize("method", METHODS)
@@ -342,13 +343,17 @@ def test_new_rows_have_a_variance_near_one(name, rows_per_column, seed):
 
 
 @each_method
-def test_few_rows_shrinks_the_correlations(method):
-    X = correlated(40, 20) * np.logspace(-4, 4, 20)  # with fewer rows the output is also rescaled
+@pytest.mark.parametrize("n_rows", [30, 40])
+def test_few_rows_shrinks_the_correlations(method, n_rows):
+    X = correlated(n_rows, 20) * np.logspace(-4, 4, 20)
     whitener = ZCAWhitener(method).fit(X)
     share, matrix = whitener.shrinkage_, whitener.whitening_ * X.std(axis=0, ddof=1)
     shrunk = (1 - share) * np.corrcoef(X.T) + share * np.eye(20)
     assert 0 < share < 1
-    assert_allclose(matrix @ shrunk @ matrix.T, np.eye(20), atol=1e-7)
+    # Under two rows per column the covariance is also rescaled, to keep the variance of new rows.
+    values = np.linalg.eigvalsh(np.corrcoef(X.T))
+    inflation = few_rows(values, n_rows, 20).inflation if n_rows < 40 else 1
+    assert_allclose(matrix @ (inflation * shrunk) @ matrix.T, np.eye(20), atol=1e-7)
 
 
 @each_method
