@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import sktime_ext as se
+from sktime_ext import _saved
 from sktime_ext._saved import FORMAT_VERSION
 from sktime_ext.adapters import to_aeon, to_sktime
 from sktime_ext.events import EventSequence
@@ -260,12 +261,25 @@ def test_every_released_format_opens_whole(version, name):
         assert_same_output(CASES[name].use(model), expected)
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_steps_are_listed_under_names_that_saved_files_hold(version):
+    saved = b"".join(path.read_bytes() for path in SAVED.glob(f"format_{version}/*.pickle"))
+    assert [name for name in _saved._UPGRADES[version] if name.encode() not in saved] == []
+
+
+def test_a_step_reads_a_nested_object_as_it_was_saved(monkeypatch):
+    monkeypatch.setitem(_saved._UPGRADES[2], "STFTFeaturizer", [dict.clear])
+    started, expected = load(1, "stft-stream")
+    assert_same_output(CASES["stft-stream"].use(started), expected)
+
+
 @pytest.mark.parametrize(("version", "name"), ESTIMATORS)
 def test_a_released_estimator_has_every_parameter_and_fits_again(version, name):
     model, _ = load(version, name)
     assert model.get_params().keys() == CASES[name].make().get_params().keys()
     refitted = clone(model).fit(*CASES[name].data)
-    assert vars(refitted).keys() >= vars(model).keys()
+    unknown = {"channel_names_in_"} if version == 1 else set()  # it did not record them
+    assert vars(refitted).keys() - unknown == vars(model).keys()
     assert np.isfinite(CASES[name].use(refitted)).all()
 
 

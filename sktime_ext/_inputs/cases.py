@@ -10,6 +10,8 @@ from .channels import Names
 from .plausibility import mark_as_own
 from .timestamps import Times
 
+Series = np.ndarray | list[np.ndarray]  # cases of shape (n_channels, n_timepoints)
+
 _SCAN_SAMPLES = 2**18  # checked at a time, which bounds the memory of a check
 
 
@@ -38,6 +40,12 @@ class Cases:
     @property
     def n_channels(self) -> int:
         return self.data[0].shape[0]
+
+    def take(self, indices: np.ndarray) -> "Cases":
+        """Return the cases at `indices`."""
+        data = self.data
+        data = data[indices] if isinstance(data, np.ndarray) else [data[i] for i in indices]
+        return replace(self, data=data, lengths=self.lengths[indices], padded_lengths=None)
 
     def as_sequences(self, results: np.ndarray | list[np.ndarray]) -> Any:
         """Return one 2D result per case as a list if the input was one, or else NaN-padded 3D."""

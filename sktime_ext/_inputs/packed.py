@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .cases import Cases
+from .cases import Cases, Series
 
 BLOCK_SAMPLES = 2**17
 
@@ -20,11 +20,13 @@ def group_cases(sizes: np.ndarray, block: int = BLOCK_SAMPLES) -> list[slice]:
 
 def pack(cases: Cases, group: slice) -> tuple[np.ndarray, np.ndarray]:
     """Return a float64 copy of a run of cases as (n_channels, n_samples), and their bounds."""
-    data = cases.data[group]
-    bounds = np.concatenate([[0], np.cumsum(cases.lengths[group])])
-    values = np.empty((cases.n_channels, bounds[-1]))
+    return pack_series(cases.data[group])
+
+
+def pack_series(data: Series) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a 3D array, or a list of (n_channels, n_timepoints) arrays."""
     if isinstance(data, np.ndarray):
-        values.reshape(len(values), len(data), -1)[:] = data.swapaxes(0, 1)
-    else:
-        np.concatenate(data, axis=1, out=values)
-    return values, bounds
+        values = np.array(data.swapaxes(0, 1), np.float64, order="C").reshape(data.shape[1], -1)
+        return values, np.arange(len(data) + 1) * data.shape[2]
+    bounds = np.cumsum([0, *(case.shape[1] for case in data)])
+    return np.concatenate(data, axis=1, out=np.empty((len(data[0]), bounds[-1]))), bounds

@@ -1,11 +1,12 @@
-"""Weights of samples and of classes."""
+"""Weights of samples and of classes, and the groups of samples."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from .arrays import as_array
+from .arrays import as_array, is_tensor
+from .labels import factorize, read_labels
 
 
 def read_weights(sample_weight: Any, n: int, *, allow_all_zero: bool = False) -> np.ndarray | None:
@@ -23,6 +24,16 @@ def read_weights(sample_weight: Any, n: int, *, allow_all_zero: bool = False) ->
     if not (allow_all_zero or weights.any()):
         raise ValueError("sample_weight is zero for every sample; at least one must be positive.")
     return np.broadcast_to(weights, n)
+
+
+def read_groups(groups: Any, n: int) -> np.ndarray | None:
+    """Return each sample's group as a number from 0, or None if none is given."""
+    if groups is None:
+        return None
+    labels = read_labels(as_array(groups) if is_tensor(groups) else groups, "groups")
+    if len(labels) != n:
+        raise ValueError(f"groups has {len(labels)} entries, but X has {n} cases.")
+    return factorize(labels)[1]
 
 
 def weigh_classes(

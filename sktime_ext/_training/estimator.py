@@ -106,6 +106,7 @@ class NeuralEstimator(Estimator, ABC):
         valid: Items | None = None,
         *,
         batch_size: int,
+        lr_share: float = 1.0,
         prepare: Callable[[Any], None] | None = None,
         extra_parts: Sequence[Callback] = (),
         **schedule: Any,
@@ -123,7 +124,7 @@ class NeuralEstimator(Estimator, ABC):
             return module.requires_grad_()  # a callback of an earlier fit may have frozen layers
 
         settings = Settings(
-            lr=self.lr,
+            lr=self.lr * lr_share,
             batch_size=int(batch_size),
             max_epochs=self.max_epochs,
             weight_decay=self.weight_decay,

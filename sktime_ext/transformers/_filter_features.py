@@ -1,13 +1,12 @@
 """The filter bank fitted on `Cases`, and run over them in blocks on several threads."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from .._inputs.cases import Cases
 from .._inputs.packed import group_cases, pack
-from .._numerics.filter_bank.bank import Bank, apply_bank, fit_bank
+from .._numerics.filter_bank.bank import Bank, apply_bank, count_columns, fit_bank
 from .._numerics.threads import map_blocks
 
 MAX_FEATURES = 10**6
@@ -32,22 +31,15 @@ def count_features(n_features: int | str, n_cases: int) -> int:
     """Resolve the ``n_features`` parameter."""
     if n_features != "auto":
         return int(n_features)
-    if n_cases <= _MANY_CASES:
-        return _FEATURES
-    return max(_FEWEST_FEATURES, min(_MANY_CASES, _MOST_TABLE_VALUES // n_cases))
+    # Falling to meet the cases at `_MANY_CASES`, so that no one case more changes the model much.
+    falling = max(_MANY_CASES**3 // n_cases**2, _MANY_CASES)
+    return max(_FEWEST_FEATURES, min(_FEATURES, falling, _MOST_TABLE_VALUES // n_cases))
 
 
 def sample_cases(n_cases: int, values_per_case: float, seed: int) -> np.ndarray:
     """Return the indices of the cases that the bank is fitted on, in random order."""
     size = np.clip(_SAMPLE_VALUES // values_per_case, _FEWEST_SAMPLE_CASES, _SAMPLE_CASES)
     return np.random.default_rng([seed, 0]).permutation(n_cases)[: int(size)]
-
-
-def take(cases: Cases, indices: np.ndarray) -> Cases:
-    """Return the cases at `indices`."""
-    data = cases.data
-    data = data[indices] if isinstance(data, np.ndarray) else [data[i] for i in indices]
-    return replace(cases, data=data, lengths=cases.lengths[indices], padded_lengths=None)
 
 
 def fit_on_sample(sample: Cases, n_features: int, seed: int) -> Bank:
@@ -59,7 +51,7 @@ def fit_on_sample(sample: Cases, n_features: int, seed: int) -> Bank:
 def fit_features(cases: Cases, n_features: int | str, seed: int) -> Bank:
     """Return a bank fitted on a sample of `cases`."""
     chosen = sample_cases(len(cases), cases.n_channels * cases.lengths.mean(), seed)
-    return fit_on_sample(take(cases, chosen), count_features(n_features, len(cases)), seed)
+    return fit_on_sample(cases.take(chosen), count_features(n_features, len(cases)), seed)
 
 
 def map_features(
@@ -67,12 +59,13 @@ def map_features(
     cases: Cases,
     use: Callable[[slice, dict[str, np.ndarray]], None],
     n_threads: int | None,
+    *,
+    for_models: bool = False,
 ) -> None:
     """Call ``use(rows, tables)`` for each block of cases, from any thread and in any order."""
 
     def run(rows: slice) -> None:
-        use(rows, apply_bank(bank, *pack(cases, rows)))
+        use(rows, apply_bank(bank, *pack(cases, rows), for_models))
 
-    n_features = sum(bank["n_columns"].values())
-    sizes = cases.lengths * cases.n_channels + n_features // _FEATURES_PER_VALUE
+    sizes = cases.lengths * cases.n_channels + count_columns(bank) // _FEATURES_PER_VALUE
     map_blocks(run, group_cases(sizes, _BLOCK_VALUES), n_threads)

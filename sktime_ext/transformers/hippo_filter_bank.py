@@ -11,7 +11,7 @@ from .._base import check_count, check_output_size, draw_seed
 from .._inputs.cases import Cases
 from .._inputs.lazy import is_dask_array, map_cases
 from .._inputs.series import read_series
-from .._numerics.filter_bank.bank import TABLES, column_names
+from .._numerics.filter_bank.bank import TABLES, column_names, count_columns, count_summaries
 from ._featurizer import SeriesFeaturizer, channel_names
 from ._filter_features import (
     MAX_FEATURES,
@@ -33,8 +33,8 @@ class HiPPOFilterBank(SeriesFeaturizer):
     Parameters
     ----------
     n_features : int or "auto", default="auto"
-        The number of columns. "auto" is 14,000 for up to 4,096 training cases, and from 4,096
-        down to 1,024 for more.
+        The number of columns. "auto" is 14,000 for up to 2,200 training cases, and falls
+        smoothly for more. It leaves room for the summaries of every channel.
     random_state : int, RandomState or None, default=None
         Seeds the filters, and the choice of the cases that they are fitted on.
     n_threads : int or None, default=None
@@ -167,12 +167,17 @@ class HiPPOFilterBank(SeriesFeaturizer):
         seed = draw_seed(self.random_state)
         if is_dask_array(X):
             cases = read_series(self, _fetch_sample(X, seed), reset=True, allow_nan=True)
-            self.bank_ = fit_on_sample(cases, count_features(self.n_features, len(X)), seed)
+            self.bank_ = fit_on_sample(cases, self._count_columns(len(X)), seed)
         else:
             cases = read_series(self, X, reset=True, allow_nan=True)
-            self.bank_ = fit_features(cases, self.n_features, seed)
-        self.n_features_out_ = sum(self.bank_["n_columns"].values())
+            self.bank_ = fit_features(cases, self._count_columns(len(cases)), seed)
+        self.n_features_out_ = count_columns(self.bank_)
         return cases
+
+    def _count_columns(self, n_cases: int) -> int:
+        count = count_features(self.n_features, n_cases)
+        room_for_all = 4 * count_summaries(self.n_channels_in_)  # they take at most a quarter
+        return max(count, room_for_all) if self.n_features == "auto" else count
 
     def _transform(self, cases: Cases) -> np.ndarray:
         n_bytes = len(cases) * self.n_features_out_ * cases.dtype.itemsize

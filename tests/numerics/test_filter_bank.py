@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import zscore
 
 from sktime_ext import HiPPOFeaturizer
-from sktime_ext._numerics.filter_bank import cleaning, gaps, ranks, summaries
+from sktime_ext._numerics.cleaning import gaps, readings
+from sktime_ext._numerics.filter_bank import quantiles, ranks, summaries
 from sktime_ext._numerics.filter_bank.filters import draw_filters, filter_features, with_thresholds
 from sktime_ext._numerics.filter_bank.legendre import cell_weights
 from sktime_ext._numerics.filter_bank.pooling import LANES, STATISTICS
@@ -103,7 +105,7 @@ def test_without_a_shared_curve_gaps_are_interpolated(series):
     values, bounds = packed([series])
     read = np.flatnonzero(~np.isnan(series))
     expected = np.interp(range(len(series)), read, values[0, read]) if len(read) else 0
-    gaps.fill_gaps(values, bounds, np.zeros((1, 1)))
+    gaps.fill_gaps(values, bounds, np.zeros((1, 1)), gaps.Copying())
     assert_allclose(values[0], expected, atol=1e-9)
 
 
@@ -112,7 +114,7 @@ def test_gaps_follow_a_curve_that_the_cases_share():
     cases = rng.normal(size=40) * rng.uniform(1, 2, (30, 1)) + rng.normal(size=(30, 1))
     curves = gaps.fit_shared_curves(*packed(cases), 40)
     values, bounds = packed([np.where(np.arange(40) % 3, cases[0], np.nan)])
-    gaps.fill_gaps(values, bounds, curves)
+    gaps.fill_gaps(values, bounds, curves, gaps.Copying())
     assert_allclose(values[0], cases[0], atol=1e-4)
     assert not gaps.fit_shared_curves(*packed(rng.normal(size=(30, 40))), 40).any()
 
@@ -121,7 +123,7 @@ def filled(series, seed):
     is_missing = np.random.default_rng(seed).random(len(series)) < 0.2
     is_missing[[0, -1]] = False
     values, bounds = packed([np.where(is_missing, np.nan, series)])
-    gaps.fill_gaps(values, bounds, np.zeros((1, 1)))
+    gaps.fill_gaps(values, bounds, np.zeros((1, 1)), gaps.Copying())
     return values[0]
 
 
@@ -134,15 +136,34 @@ def test_gaps_keep_a_fast_oscillation_and_the_roughness_of_noise(seed):
     assert np.diff(filled(noise, seed)).std() == pytest.approx(np.diff(noise).std(), rel=0.05)
 
 
-@pytest.mark.parametrize("n_faulty", [1, 15])
-def test_only_codes_for_no_reading_are_dropped(n_faulty):
+@pytest.mark.parametrize("n_faulty", [1, 4])
+def test_only_codes_for_no_reading_saturate_and_none_is_erased(n_faulty):
     cases = np.random.default_rng(0).lognormal(size=(50, 80))  # a heavy tail of real spikes
     cases[-1] *= 100  # loud throughout
     cases[:n_faulty, 7] = -9999
     values, bounds = packed(cases)
-    outliers = cleaning.rescale(values, bounds, cleaning.fit_units(values, bounds))
-    assert_array_equal(np.isnan(values).reshape(cases.shape), cases == -9999)
-    assert_array_equal(outliers[:, 0, 0] < 0, np.arange(50) < n_faulty)
+    units = readings.fit_units(values, bounds)
+    excess = readings.to_common_unit(values, bounds, units)
+    restored = values.reshape(cases.shape) * units.scale + units.center
+    assert_array_equal(~np.isclose(restored, cases)[:-1], (cases == -9999)[:-1])
+    assert_allclose(restored[:, 7] + excess[:, 0, 0] * units.scale, cases[:, 7])
+
+
+def test_a_channel_is_bounded_by_itself_and_keeps_its_shape():
+    cases = np.random.default_rng(0).normal(size=(50, 2, 80))
+    ranges = readings.fit_ranges(cases.mean(axis=2), cases.std(axis=2))
+    values, bounds = packed([cases[0] * [[1], [10]] + [[0], [7]]])
+    readings.bound_cases(values, bounds, readings.levels_and_sizes(values, bounds), ranges)
+    assert_array_equal(values[0], cases[0, 0])
+    assert_allclose(values[1], zscore(cases[0, 1]) * ranges.size[1, 1] + ranges.level[1, 1])
+
+
+def test_interval_quantiles_are_those_of_numpy():
+    x = np.random.default_rng(0).normal(size=18)
+    table = quantiles.interval_quantiles(*packed([x]), np.array([[18, 1, 1], [9, 3, 3]]))
+    halves = np.array([x[:9], x[4:13], x[9:]])
+    expected = np.quantile(halves, [0, 0.5, 1], axis=1).T - np.outer(halves.mean(1), [0, 1, 0])
+    assert_allclose(table[0, len(quantiles.VIEWS) :][:9], expected.ravel(), atol=1e-6)
 
 
 def test_ranks_follow_the_quantiles_and_ignore_rounding():

@@ -72,25 +72,25 @@ def _summarize(x: np.ndarray, recent_share: float, out: np.ndarray) -> None:
 
 
 @kernel
+def cell_means(values: np.ndarray, bounds: np.ndarray, n_cells: int) -> np.ndarray:
+    """Return cases without gaps averaged over equal cells, as (n_cases, n_channels, n_cells)."""
+    out = np.empty((len(bounds) - 1, len(values), n_cells))
+    for case in range(len(bounds) - 1):
+        for channel in range(len(values)):
+            x = values[channel, bounds[case] : bounds[case + 1]]
+            for cell in range(n_cells):
+                start, end = cell * len(x) / n_cells, (cell + 1) * len(x) / n_cells
+                out[case, channel, cell] = _mean_between(x, start, end)
+    return out
+
+
 def legs_coefficients(values: np.ndarray, bounds: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return (n_cases, order, n_channels) for cases without gaps; `weights` is (n_cells, order).
 
     Each case is first averaged over equal cells, so the cost per sample does not grow with order.
     """
-    n_cells, order = weights.shape
-    out = np.empty((len(bounds) - 1, order, len(values)))
-    coefficients = np.empty(order)
-    for case in range(len(bounds) - 1):
-        for channel in range(len(values)):
-            x = values[channel, bounds[case] : bounds[case + 1]]
-            coefficients[:] = 0.0
-            for cell in range(n_cells):
-                mean = _mean_between(x, cell * len(x) / n_cells, (cell + 1) * len(x) / n_cells)
-                for n in range(order):
-                    coefficients[n] += mean * weights[cell, n]
-            for n in range(order):
-                out[case, n, channel] = coefficients[n]
-    return out
+    # Unlike with BLAS, no digit depends on the other cases.
+    return np.einsum("nck,ko->noc", cell_means(values, bounds, len(weights)), weights)
 
 
 @inner

@@ -1,6 +1,5 @@
 """The Conformer estimators, from format 1 to format 2."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ def upgrade_conformer(state: dict[str, Any]) -> None:
     state |= {"normalize": "global", "blend": 0}
     if "module_" not in state:
         return
-    state |= {"normalize_": "global", "blend_": 0.0, "_closed_form_": None}
+    state |= {"normalize_": "global", "blend_": 0.0, "_closed_form_": None, "_levels_": None}
     state["_blend_weights_"] = {"network": 1.0, "closed_form": 0.0}
     if "classes_" in state:
         state["_multilabel_"] = False
@@ -47,6 +46,3 @@ def _front_end(factor: int, weights: dict[str, np.ndarray]) -> list[dict[str, in
         {"reach": reach, "stride": factor // pooling, "pooling": pooling // last},
         {"reach": 2, "stride": 1, "pooling": last},
     ]
-
-
-STEPS: dict[str, Callable[[dict[str, Any]], None]] = {"WholeSeriesConformer": upgrade_conformer}

@@ -1,6 +1,5 @@
 """Event sequences and the Hawkes model, from format 1 to format 2."""
 
-from collections.abc import Callable
 from typing import Any
 
 
@@ -32,9 +31,3 @@ def upgrade_hawkes(state: dict[str, Any]) -> None:
         "log_gap_levels": [-9.0, -7.0, -5.0, -4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0],
         "clock_harmonics": [1.0, 2.0, 3.0, 4.0],
     }
-
-
-STEPS: dict[str, Callable[[dict[str, Any]], None]] = {
-    "EventSequence": upgrade_sequence,
-    "TransformerHawkesRegressor": upgrade_hawkes,
-}

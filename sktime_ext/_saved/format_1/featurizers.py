@@ -1,15 +1,15 @@
 """The series featurizers and their streams, from format 1 to format 2."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 
-def _stft(state: dict[str, Any]) -> None:
+def upgrade_stft(state: dict[str, Any]) -> None:
     """Format 1 read the parameters at every call; format 2 keeps those of the fit."""
     if "floor_" not in state:
         return
+    state["_levels_"] = None
     state["fitted_params_"] = {
         "center": bool(state["center"]),
         "sample_rate": state["sample_rate"] and float(state["sample_rate"]),
@@ -21,10 +21,11 @@ def _stft(state: dict[str, Any]) -> None:
     }
 
 
-def _hippo(state: dict[str, Any]) -> None:
+def upgrade_hippo(state: dict[str, Any]) -> None:
     """As for the STFT. Timestamps were always plain numbers."""
     if "window_" not in state:
         return
+    state["_levels_"] = None
     state["fitted_params_"] = {
         "order": int(state["order"]),
         "measure": str(state["measure"]),
@@ -37,9 +38,10 @@ def _hippo(state: dict[str, Any]) -> None:
     state["_time_kind_"] = "number"
 
 
-def _stft_stream(state: dict[str, Any]) -> None:
-    """The stream held a whole featurizer, which has been upgraded by now."""
-    featurizer = vars(state.pop("_featurizer"))
+def upgrade_stft_stream(state: dict[str, Any]) -> None:
+    """The stream held a whole featurizer."""
+    featurizer = dict(state.pop("_featurizer")._as_saved)
+    upgrade_stft(featurizer)
     state["_spectrum"] = {
         "window": featurizer["window_"],
         "hop": featurizer["hop_length_"],
@@ -54,7 +56,7 @@ def _stft_stream(state: dict[str, Any]) -> None:
     state.update(_n_threads=featurizer["n_threads"], _names=None, _levels=None)
 
 
-def _hippo_stream(state: dict[str, Any]) -> None:
+def upgrade_hippo_stream(state: dict[str, Any]) -> None:
     """The settings and each channel's history were tuples."""
     settings = "measure", "order", "window", "discretization"
     past = "state", "edges", "values", "peak"
@@ -63,14 +65,5 @@ def _hippo_stream(state: dict[str, Any]) -> None:
     state.update(_names=None, _levels=None, _time_kind="number")
 
 
-def _sliding_dft(state: dict[str, Any]) -> None:
+def upgrade_sliding_dft(state: dict[str, Any]) -> None:
     state["_names"] = None
-
-
-STEPS: dict[str, Callable[[dict[str, Any]], None]] = {
-    "STFTFeaturizer": _stft,
-    "HiPPOFeaturizer": _hippo,
-    "STFTStream": _stft_stream,
-    "HiPPOStream": _hippo_stream,
-    "SlidingDFT": _sliding_dft,
-}

@@ -1,16 +1,17 @@
 """The whitener and the time encoder, from format 1 to format 2."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 
-def _whitener(state: dict[str, Any]) -> None:
+def upgrade_whitener(state: dict[str, Any]) -> None:
     if "_factors_" in state:
         state["_is_rotated_"] = state["method"].startswith("pca")
     if "_moments_" not in state:
         return
+    if "n_channels_in_" in state:
+        state["_levels_"] = None
     moments = state["_moments_"] = dict(state["_moments_"])
     rows, weights = moments.pop("rows"), moments.pop("weights")
     moments["root"] = (
@@ -29,7 +30,7 @@ def _root(centred: np.ndarray, weights: np.ndarray, n_squares: int) -> np.ndarra
     return np.linalg.eigh(standardised @ standardised.T)[1].T[::-1] @ root
 
 
-def _time_encoder(state: dict[str, Any]) -> None:
+def upgrade_time_encoder(state: dict[str, Any]) -> None:
     state["holidays"] = None
     if "_clocks_" not in state:
         return
@@ -58,9 +59,3 @@ def _time_encoder(state: dict[str, Any]) -> None:
         }
         kept = {key: clock[key] for key in ("kind", "origin", "wall_origin")}
         state["_columns_"].append(kept | {"zone": zone, "gap": 0.0, "encoding": encoding})
-
-
-STEPS: dict[str, Callable[[dict[str, Any]], None]] = {
-    "BochnerTimeEncoder": _time_encoder,
-    "ZCAWhitener": _whitener,
-}

@@ -1,7 +1,6 @@
 """The weights of the neural estimators, from format 1 to format 2."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 # Format 1 named a layer of a sequence by its position. Format 2 names it by its kind.
@@ -24,6 +23,3 @@ def name_layers(state: dict[str, Any]) -> None:
             _POSITION.sub(lambda found: f"{found[1]}.{_LAYERS[found[1]][int(found[2])]}.", key): w
             for key, w in state["module_"].items()
         }
-
-
-STEPS: dict[str, Callable[[dict[str, Any]], None]] = {"NeuralEstimator": name_layers}

@@ -33,6 +33,7 @@ class BaseConformer(NeuralEstimator):
     subsampling: int | str
     augment: bool | str
     subsampling_: int
+    _n_cases_: int  # or windows, in all fits since the last layer was new
     _scaling_: Scaling
     _network_: dict[str, Any]  # the arguments of the module
 
@@ -60,12 +61,12 @@ class BaseConformer(NeuralEstimator):
             self._network_ = self._network_ | {"n_outputs": n_outputs}
             return
         scaling = self._scaling_
-        n_channels, n_gaps = len(scaling["mean"]), len(scaling["gap_channels"])
+        n_channels, n_gaps = len(scaling["bound"]), len(scaling["gap_channels"])
         n_values = n_channels * (1 if scaling["curve"] is None else 2)
         self._network_ = shape | {
             "n_values": n_values,
             "n_gaps": n_gaps,
-            "n_statistics": 2 * n_channels if scaling["by_case"] else 0,
+            "n_statistics": 2 * n_channels if scaling["ranges"] else 0,
             "front_end": plan_stages(2 * n_values + n_gaps + 1, self.subsampling_),
             "n_outputs": n_outputs,
         }
@@ -82,7 +83,12 @@ class BaseConformer(NeuralEstimator):
         **settings: Any,
     ) -> None:
         """Call `_train`, which also takes the `settings`."""
-        warm = self._warm
+        warm, n_new = self._warm, len(train.data)
+        n_earlier = 0 if new_head else self._n_cases_
+        self._n_cases_ = n_earlier + n_new
+        # With fewer new cases than earlier ones, the rate falls as the square of their ratio.
+        # Adam's steps do not shrink with the evidence, and would overwrite what was learned.
+        lr_share = (n_new / max(n_earlier, n_new)) ** 2
 
         def prepare(module: Any) -> None:
             if not warm:
@@ -99,8 +105,9 @@ class BaseConformer(NeuralEstimator):
             train,
             valid,
             averaging=_AVERAGED_SHARE,
+            lr_share=lr_share,
             prepare=prepare,
-            extra_parts=[FreezeBatchNorm(), *extra_parts],
+            extra_parts=[FreezeBatchNorm(from_start=lr_share < 1), *extra_parts],
             **settings,
         )
 

@@ -1,7 +1,7 @@
-"""Weighing the network against the closed-form model, on cases that neither was fitted to.
+"""Weighing the network against the quick model, on cases that neither was fitted to.
 
-Their outputs are added: log-probabilities, logits or standardised targets. The two weights need
-not sum to 1, so they also calibrate the result.
+Their outputs are added: log-probabilities, logits or standardised targets. For classes the two
+weights need not sum to 1, so they also calibrate the result.
 """
 
 from typing import Any, NamedTuple
@@ -11,32 +11,40 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 from skorch.callbacks import Callback
 
+from ..._inputs.cases import Series
+from ..._numerics.models.stacking import stack_numbers
 from ..._training.averaging import WeightAveraging
 from ..._training.net import Net
 from .inference import apply_network
-from .scaling import Scaling, Series
+from .scaling import Scaling
 
 JOIN_AT = 0.5  # the share of the run after which the network is judged
 WITHHELD_SHARE, MOST_WITHHELD = 0.25, 1000  # two weights need no more cases than that
-_CASES_FOR_HALF_WEIGHT = 50  # from 20 to 100 did as well
+_CASES_FOR_HALF_WEIGHT = 150  # accuracy is the same from 100 to 200
+# The Gaussian prior of the two weights. Accuracy is the same for a network's weight from 0.15 to
+# 0.25, and a deviation from 0.3 to 0.5.
+_USUAL_WEIGHTS, _DEVIATION = np.array([0.25, 0.75]), 0.4
 
 
-class Prior(NamedTuple):
-    """What the two weights are thought to be, before any case is held out."""
+class Blend(NamedTuple):
+    """The weights of the two models."""
 
-    weights: tuple[float, float]  # of the network, and of the closed-form model
-    deviation: float
+    network: float = float(_USUAL_WEIGHTS[0])
+    quick: float = float(_USUAL_WEIGHTS[1])
+    # The share of the network's weight that goes to the quick model beyond the training range.
+    gives_way: float = 1.0
 
+    def join(self, network: np.ndarray, quick: np.ndarray, beyond: np.ndarray) -> np.ndarray:
+        moved = self.network * self.gives_way * beyond
+        return (self.network - moved) * network + (self.quick + moved) * quick
 
-# On the benchmark sets, 0.3 to 0.4 with a deviation from 0.2 to 0.3 did as well for classes, and
-# 0.2 to 0.3 for numbers. Squared errors have heavier tails than their likelihood assumes, so their
-# prior is narrower.
-_FOR_CLASSES, _FOR_NUMBERS = Prior((0.4, 0.6), 0.2), Prior((0.25, 0.75), 0.1)
+    def discounted(self, n_cases: int) -> "Blend":
+        """Move weight from a network that was judged halfway to the quick model.
 
-
-def prior_for(y: np.ndarray) -> Prior:
-    """Return the prior for targets of this kind."""
-    return _FOR_NUMBERS if y.dtype.kind == "f" else _FOR_CLASSES
+        With few cases, further training raises a network's confidence but not its accuracy.
+        """
+        moved = self.network * _CASES_FOR_HALF_WEIGHT / (_CASES_FOR_HALF_WEIGHT + n_cases)
+        return self._replace(network=self.network - moved, quick=self.quick + moved)
 
 
 class HeldOut(NamedTuple):
@@ -44,52 +52,43 @@ class HeldOut(NamedTuple):
 
     cases: Series
     y: np.ndarray  # class indices, an indicator matrix, or standardised targets
-    weight: np.ndarray
-    closed_form: np.ndarray  # its outputs from a fit without each case
+    evidence: np.ndarray  # the number of independent cases that each is worth
+    quick: np.ndarray  # that model's outputs, from a fit without each case
 
 
-def weigh_models(module: Any, scaling: Scaling, held_out: HeldOut) -> tuple[float, float]:
-    """Return the likeliest weights of the network and of the closed-form model."""
-    outputs = np.stack([apply_network(module, held_out.cases, scaling), held_out.closed_form])
-    return fit_weights(outputs, held_out.y, held_out.weight)
+def weigh_models(module: Any, scaling: Scaling, held_out: HeldOut) -> Blend:
+    """Return the likeliest blend of the network and the quick model."""
+    outputs = np.stack([apply_network(module, held_out.cases, scaling), held_out.quick])
+    return fit_blend(outputs, held_out.y, held_out.evidence)
 
 
-def fit_weights(outputs: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-    """Return the posterior mode under a Gaussian prior. `outputs` is (2, n_cases, n_outputs)."""
-    weight = weight / weight.mean() if weight.any() else weight
-    prior = prior_for(y)
-    usual, deviation = np.array(prior.weights), prior.deviation
-    variance = np.mean(np.square(np.tensordot(usual, outputs, 1) - y.reshape(len(y), -1))) + 1e-12
+def fit_blend(outputs: np.ndarray, y: np.ndarray, evidence: np.ndarray) -> Blend:
+    """Return the posterior mode. `outputs` is (2, n_cases, n_outputs)."""
+    if y.dtype.kind == "f":
+        outputs, evidence = outputs.reshape(2, -1), evidence.repeat(y.shape[1])
+        weights = stack_numbers(outputs, y.ravel(), evidence, _USUAL_WEIGHTS)
+        blended, alone = (
+            evidence @ np.square(p - y.ravel()) for p in (weights @ outputs, outputs[1])
+        )
+        # The more the network gains, the less is the quick model trusted to replace it.
+        return Blend(*np.r_[weights, min(blended / (alone + 1e-12), 1)].tolist())
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, slopes = _losses(np.tensordot(weights, outputs, 1), y, variance)
-        surprise = (weights - usual) / deviation
-        gradient = np.einsum("mno,no,n->m", outputs, slopes, weight) + surprise / deviation
-        return weight @ losses + surprise @ surprise / 2, gradient
+        losses, slopes = _losses(np.tensordot(weights, outputs, 1), y)
+        surprise = (weights - _USUAL_WEIGHTS) / _DEVIATION
+        gradient = np.einsum("mno,no,n->m", outputs, slopes, evidence) + surprise / _DEVIATION
+        return evidence @ losses + surprise @ surprise / 2, gradient
 
     bounds = [(0, None), (1e-3, None)]  # one weight stays above 0, for the classes to have an order
-    network, closed_form = minimize(objective, usual, jac=True, bounds=bounds).x
-    return float(network), float(closed_form)
+    return Blend(*minimize(objective, _USUAL_WEIGHTS, jac=True, bounds=bounds).x.tolist())
 
 
-def discount_network(weights: tuple[float, float], n_cases: int) -> tuple[float, float]:
-    """Move weight from a network that was judged halfway to the closed-form model.
-
-    In its second half a network grows surer of itself, and on few cases it grows no more right.
-    """
-    network, closed_form = weights
-    moved = network * _CASES_FOR_HALF_WEIGHT / (_CASES_FOR_HALF_WEIGHT + n_cases)
-    return network - moved, closed_form + moved
-
-
-def _losses(blended: np.ndarray, y: np.ndarray, variance: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return each case's negative log-likelihood, and its gradient in the blended outputs."""
+def _losses(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each case's negative log-likelihood, and its gradient in the logits."""
     if y.ndim == 1:
-        logs, truth = log_softmax(blended, axis=1), y[:, None] == np.arange(blended.shape[1])
+        logs, truth = log_softmax(logits, axis=1), y[:, None] == np.arange(logits.shape[1])
         return -logs[truth], np.exp(logs) - truth
-    if y.dtype == bool:
-        return (np.logaddexp(0, blended) - y * blended).sum(axis=1), expit(blended) - y
-    return np.square(blended - y).sum(axis=1) / variance / 2, (blended - y) / variance
+    return (np.logaddexp(0, logits) - y * logits).sum(axis=1), expit(logits) - y
 
 
 class WeighBeforeJoining(Callback):
@@ -101,7 +100,7 @@ class WeighBeforeJoining(Callback):
 
     def __init__(self, scaling: Scaling, held_out: HeldOut) -> None:
         self.scaling, self.held_out = scaling, held_out
-        self.weights_ = prior_for(held_out.y).weights
+        self.weights_ = tuple(Blend())
 
     def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
         if len(net.history) != int(JOIN_AT * net.max_epochs):
@@ -109,7 +108,7 @@ class WeighBeforeJoining(Callback):
         for _, part in net.callbacks_:
             if isinstance(part, WeightAveraging):
                 part.use_mean()
-        self.weights_ = weigh_models(net.module_.eval(), self.scaling, self.held_out)
+        self.weights_ = tuple(weigh_models(net.module_.eval(), self.scaling, self.held_out))
 
     def on_train_end(self, net: Net, **kwargs: Any) -> None:
         net.history.record("blend_weights", self.weights_)

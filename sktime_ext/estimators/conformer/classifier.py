@@ -45,8 +45,12 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
         Random warps of time, gains and offsets in training. "auto" keeps them too weak to
         erase the target; True holds them at full strength.
     blend : float or "auto", default="auto"
-        The weight of the closed-form model, from 0 (the network alone) to 1. "auto" weighs the
+        The weight of the quick model, from 0 (the network alone) to 1. "auto" weighs the
         two on cases that neither has seen.
+    n_features : int or "auto", default="auto"
+        The number of the quick model's features, as in :class:`HiPPOFilterBank`.
+    n_threads : int or None, default=None
+        Threads of the quick model. None follows the process's BLAS and OpenMP limits.
     class_weight : dict or "balanced", optional
         Weights of the classes in the loss. "balanced" gives each the same total.
     max_epochs : int or "auto", default="auto"
@@ -83,7 +87,7 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, or the column numbers of an indicator `y`.
     blend_ : float
-        The weight of the closed-form model.
+        The weight of the quick model.
     normalize_ : {"case", "global"}
         How cases are scaled.
     subsampling_ : int
@@ -125,6 +129,8 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
         normalize: str = "auto",
         augment: bool | str = "auto",
         blend: float | str = "auto",
+        n_features: int | str = "auto",
+        n_threads: int | None = None,
         class_weight: dict[Any, float] | str | None = None,
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
@@ -151,6 +157,8 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
             normalize=normalize,
             augment=augment,
             blend=blend,
+            n_features=n_features,
+            n_threads=n_threads,
             max_epochs=max_epochs,
             batch_size=batch_size,
             lr=lr,
@@ -168,9 +176,16 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
         self.class_weight = class_weight
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
-        """Fit the closed-form model and the network.
+        """Fit the quick model and the network.
 
         Parameters
         ----------
@@ -181,6 +196,9 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
             Labels of any one type, or an indicator matrix of 0 and 1 for several labels per case.
         sample_weight : array-like of shape (n_cases,), optional
             Weights of the cases in the loss. A weight of 0 leaves the case out.
+        groups : array-like of shape (n_cases,), optional
+            The machine, subject or customer of each case. Whatever is held out is then whole
+            groups. Without it, equal cases and overlapping windows are recognised.
         X_val, y_val : optional
             Validation cases, which take the place of a random split. They decide early stopping
             and the blend, and are not trained on.
@@ -193,7 +211,7 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
         with self._fitting(resume=self._warm):
             name = type(self).__name__
             labels = read_classes(y, name, allow_indicator=True)
-            data = self._read_training(X, labels, sample_weight).counted()
+            data = self._read_training(X, labels, sample_weight, groups).counted()
             new_head = self._set_classes(data.y)
             codes = self._encode(data.y)
             by_class = self._class_weights(codes, data.weight)

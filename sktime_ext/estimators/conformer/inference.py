@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..._inputs.cases import Series
 from ..._training.batches import budget_batches
 from ..._training.devices import predicting, to_tensors
 from .data import network_inputs
-from .scaling import Scaling, Series
+from .scaling import Scaling
 
 _CPU_FRAMES, _GPU_FRAMES = 2**11, 2**16  # per batch; the CPU's stay in its cache
 

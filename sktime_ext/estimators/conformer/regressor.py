@@ -45,8 +45,12 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
         Random warps of time, gains and offsets in training. They blur a numeric target, so
         "auto" leaves them off.
     blend : float or "auto", default="auto"
-        The weight of the closed-form model, from 0 (the network alone) to 1. "auto" weighs the
+        The weight of the quick model, from 0 (the network alone) to 1. "auto" weighs the
         two on cases that neither has seen.
+    n_features : int or "auto", default="auto"
+        The number of the quick model's features, as in :class:`HiPPOFilterBank`.
+    n_threads : int or None, default=None
+        Threads of the quick model. None follows the process's BLAS and OpenMP limits.
     max_epochs : int or "auto", default="auto"
         Passes over the data. "auto" takes more steps for more cases, and at least five passes.
     batch_size : int or "auto", default="auto"
@@ -81,7 +85,7 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
     target_mean_, target_scale_ : ndarray of shape () or (n_targets,)
         The training targets' means and standard deviations.
     blend_ : float
-        The weight of the closed-form model.
+        The weight of the quick model.
     normalize_ : {"case", "global"}
         How cases are scaled.
     subsampling_ : int
@@ -111,9 +115,16 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
     target_scale_: np.ndarray
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
-        """Fit the closed-form model and the network.
+        """Fit the quick model and the network.
 
         Parameters
         ----------
@@ -124,6 +135,9 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
             Targets, in any units.
         sample_weight : array-like of shape (n_cases,), optional
             Weights of the cases in the loss. A weight of 0 leaves the case out.
+        groups : array-like of shape (n_cases,), optional
+            The machine, subject or customer of each case. Whatever is held out is then whole
+            groups. Without it, equal cases and overlapping windows are recognised.
         X_val, y_val : optional
             Validation cases, which take the place of a random split. They decide early stopping
             and the blend, and are not trained on.
@@ -134,7 +148,9 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
             The fitted regressor.
         """
         with self._fitting(resume=self._warm):
-            data = self._read_training(X, read_numbers(y, type(self).__name__), sample_weight)
+            data = self._read_training(
+                X, read_numbers(y, type(self).__name__), sample_weight, groups
+            )
             data = data._replace(weight=without_wild_targets(data.y, data.weight)).counted()
             new_head = not (self._warm and self.target_mean_.shape == data.y.shape[1:])
             if new_head:

@@ -198,7 +198,7 @@ class ConformerSegmenter(BaseConformer):
             new_head = self._set_classes(labels)
             codes = self._encode(labels, known)
             runs = labelled_runs(codes)
-            windows = self._set_up(cases, codes, runs)
+            windows = self._set_up(cases, codes)
 
             totals = np.bincount(
                 runs.label, runs.length * weight[runs.recording], len(self.classes_)
@@ -301,11 +301,11 @@ class ConformerSegmenter(BaseConformer):
             code[mask] = class_indices(row, self.classes_)
         return codes
 
-    def _set_up(self, cases: Cases, codes: list[np.ndarray], runs: Runs) -> Windows:
+    def _set_up(self, cases: Cases, codes: list[np.ndarray]) -> Windows:
         """Fix the frames, windows, scaling and network, unless the fit goes on from them."""
         if not self._warm:
             auto = isinstance(self.subsampling, str)
-            factor = sizing.segment_subsampling(runs.length) if auto else int(self.subsampling)
+            factor = sizing.segment_subsampling(codes) if auto else int(self.subsampling)
             self.subsampling_ = factor
         auto_window = sizing.WINDOW_FRAMES * self.subsampling_
         self.window_ = auto_window if isinstance(self.window, str) else int(self.window)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from ...nn.subsampling import MAX_POOLING
+from .tasks import UNLABELLED
 
 _TYPICAL_FRAMES = 24, 64  # more cost time and gained no accuracy
 _MAX_AUTO_FRAMES = 1024
 _MAX_BATCH_VALUES = 2**21  # keeps the front end's activations near 500 MB
 _MAX_BATCH_FRAMES = 2**14  # and the blocks' likewise
 # Steps grow as the cube root of the bits that the targets hold: 600 for 100 cases of two
-# classes, and 2,800 for 3,000 cases of ten. Longer runs gained little beside the closed-form model.
+# classes, and 2,800 for 3,000 cases of ten. Longer runs gained little beside the quick model.
 _STEPS_PER_ROOT_BIT = 130
 _MOST_STEPS = 3000
 _EPOCHS = 5, 300
@@ -48,6 +49,17 @@ def auto_steps(n_cases: int, n_classes: int | None, batch_size: int) -> int:
     return int(np.clip(steps, *np.multiply(_EPOCHS, n_batches)))
 
 
-def segment_subsampling(run_lengths: np.ndarray) -> int:
-    """Return a factor that gives all but the shortest tenth of the segments eight frames."""
-    return round_factor(min(np.quantile(run_lengths, 0.1) / 8, _MAX_SEGMENT_FACTOR))
+def segment_subsampling(labels: list[np.ndarray]) -> int:
+    """Return a factor that gives eight frames to the segments of nine labelled points in ten.
+
+    A segment reaches across unlabelled points, up to the next point with another label.
+    """
+    lengths, counts = [], []
+    for row in labels:
+        if len(places := np.flatnonzero(row != UNLABELLED)):
+            firsts = np.r_[0, np.flatnonzero(np.diff(row[places])) + 1]
+            lengths.append(np.diff(places[firsts], append=places[-1] + 1))
+            counts.append(np.diff(firsts, append=len(places)))
+    weights = np.concatenate(counts)
+    short = np.quantile(np.concatenate(lengths), 0.1, weights=weights, method="inverted_cdf")
+    return round_factor(min(short / 8, _MAX_SEGMENT_FACTOR))

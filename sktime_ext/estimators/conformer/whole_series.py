@@ -10,18 +10,20 @@ import numpy as np
 import torch
 from sklearn.utils import check_consistent_length, check_scalar
 
-from ..._base import check_choice, draw_seed
+from ..._base import check_choice, check_count, draw_seed
 from ..._inputs.cases import Cases
 from ..._inputs.series import read_series
-from ..._inputs.weights import read_weights
-from ..._training.batches import Items, split_validation
+from ..._inputs.weights import read_groups, read_weights
+from ..._training.batches import Items
 from ..._training.stopping import cautious_squared_error
 from ...nn.pooling import POOLINGS
-from ...transformers._filter_features import take
-from .._closed_form import fit_closed_form, predict_closed_form
+from ...transformers._filter_features import MAX_FEATURES
+from ..hippo.dependence import Dependence, find_dependence
+from ..hippo.quick_model import fit_quick, predict_quick
 from . import blending, sizing
 from .base import MAX_FRAMES, BaseConformer
-from .data import SeriesData
+from .blending import Blend
+from .data import CaseItems, SeriesData
 from .inference import apply_network, attention_weights
 from .network import SeriesNetwork
 from .scaling import auto_normalize, measure_scaling
@@ -30,6 +32,7 @@ from .tasks import Classification, Multilabel, Regression
 
 _TASKS = {"classes": Classification, "labels": Multilabel, "numbers": Regression}
 _N_TARGET_BINS = 8
+_MOST_QUICK_MODELS = 8  # each warm start adds one, and each costs time at every prediction
 _NOISY_PATIENCE = 0.5  # of the epochs; on few cases the validation loss stalls for longer
 
 
@@ -39,14 +42,16 @@ class Labelled(NamedTuple):
     cases: Cases
     y: np.ndarray
     weight: np.ndarray
+    groups: np.ndarray | None = None
 
     @property
     def kind(self) -> Any:
-        """The closed-form model's name for these targets."""
+        """The quick model's name for these targets."""
         return "classes" if self.y.ndim == 1 else "labels" if self.y.dtype == bool else "numbers"
 
     def subset(self, indices: np.ndarray) -> "Labelled":
-        return Labelled(take(self.cases, indices), self.y[indices], self.weight[indices])
+        groups = None if self.groups is None else self.groups[indices]
+        return Labelled(self.cases.take(indices), self.y[indices], self.weight[indices], groups)
 
     def counted(self) -> "Labelled":
         """Return the cases whose weight is not 0."""
@@ -60,10 +65,10 @@ class _Plan(NamedTuple):
 
 
 class WholeSeriesConformer(BaseConformer):
-    """A network with a pooled head, blended with the closed-form model."""
+    """A network with a pooled head, blended with the quick model."""
 
     blend_: float
-    _closed_form_: dict[str, Any] | None
+    _quick_: list[dict[str, Any]]  # the state of each quick model, and its number of cases
     _blend_weights_: dict[str, float]
 
     def __init__(
@@ -79,6 +84,8 @@ class WholeSeriesConformer(BaseConformer):
         normalize: str = "auto",
         augment: bool | str = "auto",
         blend: float | str = "auto",
+        n_features: int | str = "auto",
+        n_threads: int | None = None,
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
         lr: float = 0.005,
@@ -103,6 +110,8 @@ class WholeSeriesConformer(BaseConformer):
         self.normalize = normalize
         self.augment = augment
         self.blend = blend
+        self.n_features = n_features
+        self.n_threads = n_threads
         self.max_epochs = max_epochs
         self.batch_size = batch_size
         self.lr = lr
@@ -153,18 +162,21 @@ class WholeSeriesConformer(BaseConformer):
         super()._check_parameters()
         check_choice(self.pooling, "pooling", POOLINGS)
         check_choice(self.normalize, "normalize", ["auto", "case", "global"])
+        check_count(self.n_features, "n_features", at_most=MAX_FEATURES, or_=["auto"])
+        check_count(self.n_threads, "n_threads", or_=[None])
         if isinstance(self.blend, str):
             check_choice(self.blend, "blend", ["auto"])
         elif not 0 <= check_scalar(self.blend, "blend", Real) <= 1:
             raise ValueError(f"blend must be 'auto' or from 0 to 1; got {self.blend!r}.")
 
-    def _read_training(self, X: Any, y: np.ndarray, sample_weight: Any) -> Labelled:
+    def _read_training(self, X: Any, y: np.ndarray, sample_weight: Any, groups: Any) -> Labelled:
         """Check everything, and return the cases with the user's `y`."""
         self._check_parameters()
         cases = read_series(self, X, reset=not self._warm, allow_nan=True)
         check_consistent_length(cases.lengths, y)
         weight = read_weights(sample_weight, len(cases))
-        return Labelled(cases, y, np.ones(len(cases)) if weight is None else weight)
+        weight = np.ones(len(cases)) if weight is None else weight
+        return Labelled(cases, y, weight, read_groups(groups, len(cases)))
 
     def _read_validation(self, X_val: Any, y_val: np.ndarray) -> Labelled:
         cases = read_series(self, X_val, reset=False, allow_nan=True)
@@ -178,52 +190,59 @@ class WholeSeriesConformer(BaseConformer):
         return cases
 
     def _fit(self, data: Labelled, valid: Labelled | None, n_outputs: int, new_head: bool) -> None:
-        """Fit the closed-form model, then the network, and weigh them against each other."""
+        """Fit the quick model, then the network, and weigh them against each other."""
         self._set_up(data.cases, n_outputs)
         for part in filter(None, [data, valid]):
             _check_frames(part.cases, self.subsampling_)
         # Without a random_state a fit that resumes from a checkpoint must still find its cases.
         seed = 0 if self.random_state is None else draw_seed(self.random_state)
-        left_out = self._fit_closed_form(data, n_outputs, seed)
+        left_out, dependence = self._fit_quick(data, n_outputs, new_head, seed)
         # Held-out cases are new to a new network only, or to one whose targets are new.
         left_out = left_out if self.blend == "auto" and new_head else None
-        plan = self._plan(data, valid, left_out, np.random.default_rng(seed))
+        train = CaseItems(
+            self._batches(data), _strata(data), data.cases.lengths, dependence=dependence
+        )
+        plan = self._plan(data, train, valid, left_out, np.random.default_rng(seed))
         self._fit_network(data, plan, new_head)
 
-        if plan.held_out and plan.validation:
-            weights = blending.weigh_models(self.module_, self._scaling_, plan.held_out)
+        if not self._quick_:
+            blend = Blend(1.0, 0.0)
+        elif not isinstance(self.blend, str):
+            blend = Blend(1 - float(self.blend), float(self.blend), gives_way=0.0)
+        elif plan.held_out and plan.validation:
+            blend = blending.weigh_models(self.module_, self._scaling_, plan.held_out)
         elif not new_head and self.blend_ > 0:
-            weights = self._blend_weights_["network"], self._blend_weights_["closed_form"]
+            blend = Blend(**self._blend_weights_)
         else:
-            weights = self.history_[-1].pop("blend_weights", blending.prior_for(data.y).weights)
-            weights = blending.discount_network(weights, len(data.y))
-        self._set_blend(*weights)
+            blend = Blend(*self.history_[-1].pop("blend_weights", ())).discounted(len(data.y))
+        self._blend_weights_ = blend._asdict()
+        self.blend_ = blend.quick / (blend.network + blend.quick)
 
     def _plan(
         self,
         data: Labelled,
+        train: CaseItems,
         valid: Labelled | None,
         left_out: np.ndarray | None,
         rng: np.random.Generator,
     ) -> _Plan:
         """Decide which cases train, validate, and weigh the blend."""
-        train = self._items(data)
         if valid is not None:
             held_out = None
-            if self.blend == "auto" and self._closed_form_:
-                outputs = predict_closed_form(self._closed_form_, valid.cases)
+            if self.blend == "auto" and self._quick_:
+                outputs, _ = self._quick_outputs(valid.cases)
                 held_out = blending.HeldOut(valid.cases.data, valid.y, valid.weight, outputs)
-            return _Plan(train, self._items(valid), held_out)
+            return _Plan(train, Items(self._batches(valid), lengths=valid.cases.lengths), held_out)
         if self._stops_early:
             train, validation = train.split(self.validation_fraction, rng)
-            indices = validation.indices if validation else None
-            return _Plan(train, validation, _held_out(data, left_out, indices))
+            return _Plan(train, validation, _held_out(data, left_out, validation))
         if left_out is None:
             return _Plan(train, None, None)
         share = min(blending.WITHHELD_SHARE, blending.MOST_WITHHELD / len(data.y))
-        _, withheld = split_validation(_strata(data), share, rng)
+        first_half, judged = train.split(share, rng)
+        withheld = np.setdiff1d(np.arange(len(data.y)), np.asarray(first_half.indices))
         train = replace(train, withheld=withheld, join_at=blending.JOIN_AT)
-        return _Plan(train, None, _held_out(data, left_out, withheld))
+        return _Plan(train, None, _held_out(data, left_out, judged))
 
     def _set_up(self, cases: Cases, n_outputs: int) -> None:
         """Fix the scaling, the frames and the network's shape, unless the fit goes on from them."""
@@ -239,22 +258,26 @@ class WholeSeriesConformer(BaseConformer):
             raise ValueError("warm_start keeps the fitted network, so normalize cannot change.")
         self._set_network(n_outputs, "pooling")
 
-    def _fit_closed_form(self, data: Labelled, n_outputs: int, seed: int) -> np.ndarray | None:
-        """Set `_closed_form_`, and return its leave-one-out outputs if it was fitted now."""
-        if self.blend == 0:
-            self._closed_form_ = None
-        elif data.kind != "classes" or len(np.unique(data.y)) == n_outputs:
-            self._closed_form_, left_out = fit_closed_form(
-                data.cases, data.y, data.weight, data.kind, seed, verbose=self.verbose
-            )
-            return left_out
-        return None  # a warm start on some of the classes keeps the model that knows them all
+    def _fit_quick(
+        self, data: Labelled, n_outputs: int, new_head: bool, seed: int
+    ) -> tuple[np.ndarray | None, Dependence]:
+        """Add a quick model to `_quick_`. Return its held-out outputs, and the cases' folds."""
+        cases, y, weight, groups = data
+        self._quick_ = [] if new_head or self.blend == 0 else self._quick_
+        # A warm start on some of the classes keeps to the models that know them all.
+        if self.blend == 0 or (data.kind == "classes" and len(np.unique(y)) < n_outputs):
+            strata = y if data.kind == "classes" else np.zeros(len(y), int)
+            return None, find_dependence(cases, strata, groups, self.n_threads)
+        settings = {name: getattr(self, name) for name in ("n_features", "n_threads", "verbose")}
+        fit = fit_quick(cases, y, weight, data.kind, seed, groups=groups, **settings)
+        models = [{"n_cases": len(y), "state": fit.state}, *self._quick_]
+        self._quick_ = sorted(models, key=lambda model: -model["n_cases"])[:_MOST_QUICK_MODELS]
+        return fit.held_out, fit.dependence
 
-    def _items(self, data: Labelled) -> Items:
+    def _batches(self, data: Labelled) -> SeriesData:
         y = data.y.astype(np.float32) if data.kind == "numbers" else data.y
         targets = {"y": y, "weight": (data.weight / data.weight.mean()).astype(np.float32)}
-        series = SeriesData(data.cases.data, self._scaling_, targets)
-        return Items(series, _strata(data), data.cases.lengths)
+        return SeriesData(data.cases.data, self._scaling_, targets)
 
     def _fit_network(self, data: Labelled, plan: _Plan, new_head: bool) -> None:
         train, validation, held_out = plan
@@ -271,7 +294,7 @@ class WholeSeriesConformer(BaseConformer):
         parts = []
         if held_out and not validation:
             parts.append(blending.WeighBeforeJoining(self._scaling_, held_out))
-        # Any distortion blurs a number. On the benchmark sets, even weak ones raised the error.
+        # Augmentation changes a regression target, so it is off.
         augment = False if data.kind == "numbers" and self.augment == "auto" else self.augment
         self._train_network(
             _TASKS[data.kind](plan_distortion(sample, augment), n_classes),
@@ -285,36 +308,33 @@ class WholeSeriesConformer(BaseConformer):
             **stopping,
         )
 
-    def _set_blend(self, network: float, closed_form: float) -> None:
-        if self._closed_form_ is None:
-            network, closed_form = 1.0, 0.0
-        elif not isinstance(self.blend, str):
-            network, closed_form = 1 - float(self.blend), float(self.blend)
-        self._blend_weights_ = {"network": network, "closed_form": closed_form}
-        self.blend_ = closed_form / (network + closed_form)
-
     def _outputs(self, cases: Cases, *, double: bool = False) -> np.ndarray:
         """Return the blended logits or standardised targets."""
-        weights, module = self._blend_weights_, self._predictor()[0]
-        outputs = np.zeros((len(cases), self._network_["n_outputs"]))
-        if weights["network"]:
+        blend, module = Blend(**self._blend_weights_), self._predictor()[0]
+        network = quick = beyond = np.zeros((len(cases), self._network_["n_outputs"]))
+        if blend.network:
             network = apply_network(module, cases.data, self._scaling_, double=double)
-            outputs += weights["network"] * network
-        if weights["closed_form"] and self._closed_form_:
-            outputs += weights["closed_form"] * predict_closed_form(self._closed_form_, cases)
-        return outputs
+        if blend.quick:
+            quick, beyond = self._quick_outputs(cases)
+        return blend.join(network, quick, beyond)
+
+    def _quick_outputs(self, cases: Cases) -> np.ndarray:
+        """Return the mean of the quick models' two results, weighted by their training cases."""
+        results = [predict_quick(each["state"], cases, self.n_threads) for each in self._quick_]
+        return np.average(results, axis=0, weights=[each["n_cases"] for each in self._quick_])
 
     def _build_module(self) -> SeriesNetwork:
         return SeriesNetwork(**self._network_)
 
 
 def _held_out(
-    data: Labelled, left_out: np.ndarray | None, indices: np.ndarray | None
+    data: Labelled, left_out: np.ndarray | None, items: CaseItems | None
 ) -> blending.HeldOut | None:
-    if left_out is None or indices is None or len(indices) == 0:
+    if left_out is None or items is None or items.indices is None:
         return None
-    cases, y, weight = data.subset(indices)
-    return blending.HeldOut(cases.data, y, weight, left_out[indices])
+    cases, y, weight, _ = data.subset(items.indices)
+    evidence = weight / data.weight.mean() * items.dependence.worth
+    return blending.HeldOut(cases.data, y, evidence, left_out[items.indices])
 
 
 def _strata(data: Labelled) -> np.ndarray:

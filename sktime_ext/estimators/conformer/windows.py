@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..._inputs.cases import Series
 from ..._training.batches import Items
 from ..._training.devices import predicting, to_tensors
 from ..._training.task import Batch
 from .data import network_inputs
 from .inference import frames_per_batch
-from .scaling import Scaling, Series
+from .scaling import Scaling
 from .tasks import UNLABELLED
 
 _WINDOWS_PER_BLOCK = 8  # held out together; each block costs the training two more windows

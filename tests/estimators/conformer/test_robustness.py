@@ -7,7 +7,7 @@ from scipy.special import log_softmax, softmax
 from skorch.callbacks import Callback, EpochScoring
 
 from sktime_ext import ConformerClassifier, ConformerRegressor, HiPPOClassifier
-from sktime_ext.estimators.conformer.blending import fit_weights
+from sktime_ext.estimators.conformer.blending import fit_blend
 
 SMALL = {"d_model": 16, "n_layers": 1, "n_heads": 2, "max_epochs": 25, "lr": 0.01, "device": "cpu"}
 SEEDS = pytest.mark.parametrize("seed", range(3))
@@ -66,9 +66,9 @@ def test_a_fixed_blend_mixes_the_log_probabilities_of_the_two_models(blend):
     X, y = tones(20, 0)
     settings = SMALL | {"max_epochs": 2, "random_state": 0}
     parts = ConformerClassifier(**settings, blend=0), HiPPOClassifier(random_state=0)
-    network, closed_form = (np.log(part.fit(X, y).predict_proba(X)) for part in parts)
+    network, quick = (np.log(part.fit(X, y).predict_proba(X)) for part in parts)
     model = ConformerClassifier(**settings, blend=blend).fit(X, y)
-    expected = softmax((1 - blend) * network + blend * closed_form, axis=1)
+    expected = softmax((1 - blend) * network + blend * quick, axis=1)
     assert_allclose(model.predict_proba(X), expected, atol=1e-5)
     assert model.blend_ == blend
 
@@ -78,7 +78,7 @@ def test_the_blend_finds_the_model_that_knows(seed):
     rng = np.random.default_rng(seed)
     informed, confident_noise = log_softmax(rng.normal(0, 2, (2, 2000, 3)), axis=2)
     y = (informed + rng.gumbel(size=informed.shape)).argmax(axis=1)  # a draw from `informed`
-    weights = fit_weights(np.stack([confident_noise, informed]), y, np.ones(2000))
+    weights = fit_blend(np.stack([confident_noise, informed]), y, np.ones(2000))[:2]
     assert weights == pytest.approx((0, 1), abs=0.12)  # three standard errors
 
 
@@ -114,7 +114,8 @@ def test_that_a_value_is_missing_and_a_static_attribute_can_be_the_label(seed):
 
 
 @SEEDS
-def test_an_indicator_matrix_trains_one_classifier(seed):
+@pytest.mark.parametrize("blend", ["auto", 0])
+def test_an_indicator_matrix_trains_one_classifier(blend, seed):
     def cases(n, seed):
         rng = np.random.default_rng(seed)
         y = rng.integers(0, 2, (n, 3))
@@ -122,7 +123,7 @@ def test_an_indicator_matrix_trains_one_classifier(seed):
         return (y[..., None] * waves).sum(axis=1) + rng.normal(0, 0.1, (n, 64)), y
 
     (X, y), (new, truth) = cases(96, seed), cases(100, seed + 10)
-    model = ConformerClassifier(**SMALL, random_state=seed).fit(X, y)
+    model = ConformerClassifier(**SMALL, blend=blend, random_state=seed).fit(X, y)
     assert model.score(new, truth) >= 0.95
     assert_array_equal(model.predict(new), model.predict_proba(new) > 0.5)
 

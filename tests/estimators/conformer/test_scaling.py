@@ -55,7 +55,8 @@ def test_one_wild_case_moves_no_scale(fault, by_case):
 def test_gaps_are_bridged_and_timed():
     case = np.array([[NAN, 0, NAN, NAN, 3, NAN], [NAN, NAN, 1, NAN, NAN, NAN], [NAN] * 6, [0] * 6])
     scaling = measure_scaling([case], False, False)
-    scaling |= {"mean": np.zeros(4), "scale": np.ones(4), "soft_clip": np.inf}
+    scaling["units"] |= {"center": np.zeros(4), "scale": np.ones(4), "margin": np.full(4, np.inf)}
+    scaling["soft_clip"] = np.inf
     scaled = scale_cases([case], scaling)
     assert_allclose(scaled.values[0].T, [[0, 0, 1, 2, 3, 3], [1] * 6, [0] * 6, [0] * 6])
     waited = [[1, 0, 1, 2, 0, 1], [1, 2, 0, 1, 2, 3], [1, 2, 3, 4, 5, 6]]

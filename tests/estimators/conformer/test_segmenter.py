@@ -86,7 +86,8 @@ class Echo(torch.nn.Module):
 def test_windows_cover_each_point_once_and_fade_into_each_other(lengths, window):
     X = [np.arange(n, dtype=float)[None] for n in lengths]
     scaling = measure_scaling(X, False, False)
-    scaling |= {"mean": np.zeros(1), "scale": np.ones(1), "soft_clip": np.inf}
+    scaling["units"] |= {"center": np.zeros(1), "scale": np.ones(1), "margin": np.full(1, np.inf)}
+    scaling["soft_clip"] = np.inf
     scaling["bound"] *= np.inf
     pieces = list(predict_pieces(Echo(), X, scaling, window))
     for index, n in enumerate(lengths):

@@ -5,6 +5,8 @@ than a noisy series and blind to a fast oscillation, and the filters would take 
 Such a series gets copies of its own readings instead (hot-deck imputation).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..kernels import inner, kernel
@@ -12,17 +14,25 @@ from ..kernels import inner, kernel
 # The shared curve is used if it explains this much of the cases' curvature, as in spectra and
 # daily profiles. Where cases are not aligned, their mean would only add noise.
 _LEAST_EXPLAINED = 0.25
-# A shorter series has too few stretches to choose from, and a longer gap is seldom matched by one
-# that has no gap itself.
-_SHORTEST_TO_COPY, _LONGEST_COPY = 64, 8
-# Stretches are compared on this many samples on each side of the gap, and sought this far away.
-# Accuracy on the benchmark sets was the same from 4 to 6 samples, and from 64 to 128.
-_CONTEXT, _REACH = 4, 128
-# Both fills are tried on about this many known readings. In pure noise, a copy is root 2 times as
-# far off as the mean, and it is still the better fill.
-_N_TRIALS, _TOLERATED_ERROR = 256, 1.5
 # Stretches that match equally well, up to rounding, must rank the same in any unit.
 _TIE = 1e-9
+
+
+class Copying(NamedTuple):
+    """When a gap is copied from a like stretch. A model saves these with its other state."""
+
+    # A shorter series has too few stretches to choose from, and a longer gap is seldom matched by
+    # a stretch that has no gap itself.
+    shortest_case: int = 64
+    longest_gap: int = 8
+    # Stretches are compared on `context` samples on each side of the gap, and sought up to `reach`
+    # away. Accuracy is the same from 4 to 6 samples, and from 64 to 128.
+    context: int = 4
+    reach: int = 128
+    # Both fills are tried on about `n_trials` known readings. In pure noise, a copy is root 2 times
+    # as far off as the mean, and it is still the better fill.
+    n_trials: int = 256
+    tolerated_error: float = 1.5
 
 
 def fit_shared_curves(values: np.ndarray, bounds: np.ndarray, length: int) -> np.ndarray:
@@ -49,14 +59,19 @@ def _mean_case(cases: np.ndarray) -> np.ndarray:
     return np.where(is_read, cases, 0).sum(axis=0) / np.maximum(is_read.sum(axis=0), 1)
 
 
-def fill_gaps(values: np.ndarray, bounds: np.ndarray, curves: np.ndarray) -> None:
+def interpolate_gaps(values: np.ndarray, bounds: np.ndarray) -> None:
+    """Fill gaps in place with lines alone, which are flat beyond the first and last reading."""
+    fill_gaps(values, bounds, np.zeros((len(values), 1)), Copying(shortest_case=values.size + 1))
+
+
+def fill_gaps(values: np.ndarray, bounds: np.ndarray, curves: np.ndarray, rule: Copying) -> None:
     """Fill gaps in place. A channel that a case never read becomes 0, the training center."""
     if np.isnan(values).any():  # which spares data without gaps the kernel's compilation
-        _fill_cases(values, bounds, curves)
+        _fill_cases(values, bounds, curves, rule)
 
 
 @kernel
-def _fill_cases(values: np.ndarray, bounds: np.ndarray, curves: np.ndarray) -> None:
+def _fill_cases(values: np.ndarray, bounds: np.ndarray, curves: np.ndarray, rule: Copying) -> None:
     given = np.empty(values.shape[1])
     for channel in range(len(values)):
         for case in range(len(bounds) - 1):
@@ -68,8 +83,8 @@ def _fill_cases(values: np.ndarray, bounds: np.ndarray, curves: np.ndarray) -> N
             if n_missing:
                 gain = _gain(x, curve)
                 _interpolate(x, curve, gain)
-                if len(x) >= _SHORTEST_TO_COPY and _copies_suit(read, x, curve, gain):
-                    _copy_stretches(read, x)
+                if len(x) >= rule.shortest_case and _copies_suit(read, x, curve, gain, rule):
+                    _copy_stretches(read, x, rule)
 
 
 @inner
@@ -110,20 +125,22 @@ def _interpolate(x: np.ndarray, curve: np.ndarray, gain: float) -> None:
 
 
 @inner
-def _copies_suit(read: np.ndarray, filled: np.ndarray, curve: np.ndarray, gain: float) -> bool:
+def _copies_suit(
+    read: np.ndarray, filled: np.ndarray, curve: np.ndarray, gain: float, rule: Copying
+) -> bool:
     """Say whether copies would restore known readings nearly as well as interpolation."""
     line_error = copy_error = 0.0
-    odd_step = max(1, len(read) // _N_TRIALS) | 1  # visits all phases of an alternation
+    odd_step = max(1, len(read) // rule.n_trials) | 1  # visits all phases of an alternation
     for t in range(1, len(read) - 1, odd_step):
         bend = _bend(read, t)
         if np.isnan(bend):
             continue
-        shift = _best_match(read, filled, t - 1, t + 1)
+        shift = _best_match(read, filled, t - 1, t + 1, rule)
         if shift == 0:
             return False
         line_error += abs(bend - gain * (2 * _at(curve, t) - _at(curve, t - 1) - _at(curve, t + 1)))
         copy_error += abs(bend - _bend(read, t + shift))
-    return copy_error < _TOLERATED_ERROR * line_error
+    return copy_error < rule.tolerated_error * line_error
 
 
 @inner
@@ -132,14 +149,14 @@ def _bend(x: np.ndarray, t: int) -> float:
 
 
 @inner
-def _copy_stretches(read: np.ndarray, filled: np.ndarray) -> None:
+def _copy_stretches(read: np.ndarray, filled: np.ndarray, rule: Copying) -> None:
     """Replace each short gap by its best match, tilted to meet the readings at both ends."""
     start = -1
     for end in range(len(read)):
         if np.isnan(read[end]):
             continue
-        is_short_gap = start >= 0 and 0 < end - start - 1 <= _LONGEST_COPY
-        shift = _best_match(read, filled, start, end) if is_short_gap else 0
+        is_short_gap = start >= 0 and 0 < end - start - 1 <= rule.longest_gap
+        shift = _best_match(read, filled, start, end, rule) if is_short_gap else 0
         if shift:
             before, after = read[start] - read[start + shift], read[end] - read[end + shift]
             for t in range(start + 1, end):
@@ -149,10 +166,10 @@ def _copy_stretches(read: np.ndarray, filled: np.ndarray) -> None:
 
 
 @inner
-def _best_match(read: np.ndarray, filled: np.ndarray, start: int, end: int) -> int:
+def _best_match(read: np.ndarray, filled: np.ndarray, start: int, end: int, rule: Copying) -> int:
     """Return the shift to the gapless stretch most like the one between two readings, or 0."""
     last, best_shift, least = len(read) - 1, 0, np.inf
-    for shift in range(max(-_REACH, -start), min(_REACH, last - end) + 1):
+    for shift in range(max(-rule.reach, -start), min(rule.reach, last - end) + 1):
         total = 0.0
         for t in range(start, end + 1):
             total += read[t + shift]
@@ -160,7 +177,7 @@ def _best_match(read: np.ndarray, filled: np.ndarray, start: int, end: int) -> i
             continue
         offset = (read[start] - read[start + shift] + read[end] - read[end + shift]) / 2
         distance = 0.0
-        for step in range(_CONTEXT):
+        for step in range(rule.context):
             for t in (start - step, end + step):
                 if 0 <= t <= last and not np.isnan(read[t]):
                     distance += (read[t] - filled[min(max(t + shift, 0), last)] - offset) ** 2

@@ -8,13 +8,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator, check_choice, check_count, draw_seed
-from .._inputs.cases import Cases
-from .._inputs.series import read_series
-from .._inputs.targets import accuracy, read_classes, read_numbers, without_wild_targets
-from .._inputs.weights import read_weights, weigh_classes
-from ..transformers._filter_features import MAX_FEATURES, take
-from ._closed_form import Task, fit_closed_form, predict_closed_form
+from ..._base import Estimator, check_choice, check_count, draw_seed
+from ..._inputs.cases import Cases
+from ..._inputs.series import read_series
+from ..._inputs.targets import accuracy, read_classes, read_numbers, without_wild_targets
+from ..._inputs.weights import read_groups, read_weights, weigh_classes
+from ...transformers._filter_features import MAX_FEATURES
+from .quick_model import Task, fit_quick, predict_quick
 
 
 class _HiPPOModel(Estimator):
@@ -41,23 +41,25 @@ class _HiPPOModel(Estimator):
         weights = read_weights(sample_weight, len(cases))
         return cases, np.ones(len(cases)) if weights is None else weights
 
-    def _fit(self, cases: Cases, targets: np.ndarray, weights: np.ndarray, task: Task) -> None:
-        seed = draw_seed(self.random_state)
-        self.model_, _ = fit_closed_form(
+    def _fit(
+        self, cases: Cases, targets: np.ndarray, weights: np.ndarray, groups: Any, task: Task
+    ) -> None:
+        self.model_ = fit_quick(
             cases,
             targets,
             weights,
             task,
-            seed,
-            self.n_threads,
+            draw_seed(self.random_state),
+            groups=read_groups(groups, len(cases)),
             n_features=self.n_features,
+            n_threads=self.n_threads,
             verbose=self.verbose,
-        )
+        ).state
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         cases = read_series(self, X, reset=False, allow_nan=True)
-        return predict_closed_form(self.model_, cases, self.n_threads)
+        return predict_quick(self.model_, cases, self.n_threads)[0]
 
 
 class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
@@ -70,8 +72,8 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
     Parameters
     ----------
     n_features : int or "auto", default="auto"
-        The number of features. "auto" is 14,000 for up to 4,096 training cases, and from 4,096
-        down to 1,024 for more.
+        The number of features. "auto" is 14,000 for up to 2,200 training cases, and falls
+        smoothly for more.
     class_weight : dict, "balanced" or None, default=None
         Weights of the classes, which multiply `sample_weight`. The probabilities are calibrated
         for the weighted classes. It must be None for an indicator `y`.
@@ -131,8 +133,8 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the filters and the ridge models.
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the filters and the models on them.
 
         Parameters
         ----------
@@ -143,6 +145,9 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
             Labels of any one type. For several labels per case, a column of 0 and 1 for each.
         sample_weight : array-like of shape (n_cases,), optional
             A weight of 2 counts a case twice, and 0 leaves it out.
+        groups : array-like of shape (n_cases,), optional
+            The machine, subject or customer of each case. Whole groups are held out to choose the
+            penalties and weights. Without it, equal cases and overlapping windows are recognised.
 
         Returns
         -------
@@ -159,16 +164,16 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
                         "the cases with sample_weight."
                     )
                 self.classes_ = np.arange(labels.shape[1])
-                self._fit(cases, labels, weights, "labels")
+                self._fit(cases, labels, weights, groups, "labels")
                 return self
-            if not weights.all():
-                cases, labels = take(cases, np.flatnonzero(weights)), labels[weights > 0]
-                weights = weights[weights > 0]
-            self.classes_, codes = np.unique(labels, return_inverse=True)
+            self.classes_, codes = np.unique(labels[weights > 0]), np.zeros(len(labels), int)
+            codes[weights > 0] = np.searchsorted(self.classes_, labels[weights > 0])
             if len(self.classes_) < 2:
-                raise ValueError(f"y has only one class, {labels[0]}; it takes two to classify.")
+                raise ValueError(
+                    f"y has only one class, {self.classes_[0]}; it takes two to classify."
+                )
             weights = weigh_classes(self.class_weight, self.classes_, codes, weights)
-            self._fit(cases, codes, weights, "classes")
+            self._fit(cases, codes, weights, groups, "classes")
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -257,8 +262,8 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
     Parameters
     ----------
     n_features : int or "auto", default="auto"
-        The number of features. "auto" is 14,000 for up to 4,096 training cases, and from 4,096
-        down to 1,024 for more.
+        The number of features. "auto" is 14,000 for up to 2,200 training cases, and falls
+        smoothly for more.
     random_state : int, RandomState or None, default=None
         Seeds the filters.
     n_threads : int or None, default=None
@@ -313,8 +318,8 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the filters and the ridge models.
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the filters and the models on them.
 
         Parameters
         ----------
@@ -325,6 +330,9 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
             The targets, in any unit.
         sample_weight : array-like of shape (n_cases,), optional
             A weight of 2 counts a case twice, and 0 leaves it out.
+        groups : array-like of shape (n_cases,), optional
+            The machine, subject or customer of each case. Whole groups are held out to choose the
+            penalties and weights. Without it, equal cases and overlapping windows are recognised.
 
         Returns
         -------
@@ -336,7 +344,7 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
             cases, weights = self._read_training(X, targets, sample_weight)
             weights = without_wild_targets(targets, weights)
             self.target_shape_ = targets.shape[1:]
-            self._fit(cases, targets.reshape(len(cases), -1), weights, "numbers")
+            self._fit(cases, targets.reshape(len(cases), -1), weights, groups, "numbers")
         return self
 
     def predict(self, X: Any) -> np.ndarray:

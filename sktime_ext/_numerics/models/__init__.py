@@ -1,0 +1,1 @@
+"""The models under the quick estimators, with their held-out predictions and their stack."""

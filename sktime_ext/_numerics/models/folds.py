@@ -1,0 +1,75 @@
+"""Folds that keep dependent cases together, so that none is predicted from its near copies."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+N_FOLDS = 8
+
+
+class Fold(NamedTuple):
+    """Cases that are held out together, as indices."""
+
+    judged: np.ndarray
+    near: np.ndarray  # those that overlap them, which are neither trained on nor judged
+
+    @property
+    def left_out(self) -> np.ndarray:
+        return np.concatenate(self)
+
+
+def group_folds(groups: np.ndarray, strata: np.ndarray) -> list[Fold]:
+    """Deal the groups, numbered from 0, to folds. A group of one case is in none.
+
+    Each fold gets its share of each of the `strata`, going by a group's mean.
+    """
+    sizes = np.bincount(groups)
+    order = np.lexsort((sizes, np.bincount(groups, strata) / sizes))
+    order = order[sizes[order] > 1]
+    fold = np.full(len(sizes), -1)
+    fold[order] = np.arange(len(order)) % N_FOLDS
+    nothing = np.arange(0)
+    return [Fold(np.flatnonzero(fold[groups] == k), nothing) for k in range(fold.max() + 1)]
+
+
+def recording_folds(
+    recording: np.ndarray, start: np.ndarray, lengths: np.ndarray, strata: np.ndarray
+) -> list[Fold]:
+    """Return folds of whole recordings, or of consecutive blocks of the long ones."""
+    order = np.lexsort((start, recording))
+    sizes = np.bincount(recording)
+    place = np.argsort(order) - (sizes.cumsum() - sizes)[recording]
+    # Against its stratum, since a class with few recordings must not be held out all at once.
+    stratum_size = np.bincount(recording, np.bincount(strata)[strata]) / sizes
+    n_blocks = np.clip(N_FOLDS * sizes // stratum_size, 1, -(-sizes // 2)).astype(int)
+    block = (n_blocks.cumsum() - n_blocks)[recording] + place * n_blocks[recording] // sizes[
+        recording
+    ]
+    members = np.split(order, np.flatnonzero(np.diff(block[order])) + 1)
+
+    def near(cases: np.ndarray) -> np.ndarray:
+        """Return a block's overlapping neighbours; at most its own number on each side."""
+        first, n = np.searchsorted(block_in_order, block[cases[0]]), len(cases)
+        others = np.r_[order[max(first - n, 0) : first], order[first + n : first + 2 * n]]
+        ends = start[cases] + lengths[cases]
+        overlaps = (start[others] < ends.max()) & (
+            start[others] + lengths[others] > start[cases[0]]
+        )
+        return others[overlaps & (recording[others] == recording[cases[0]])]
+
+    block_in_order, folds = block[order], []
+    for judged, nothing in group_folds(block, strata):
+        cut = np.unique(block[judged][n_blocks[recording[judged]] > 1])
+        neighbours = np.concatenate([nothing, *(near(members[each]) for each in cut)])
+        folds.append(Fold(judged, np.setdiff1d(neighbours, judged)))
+    return folds
+
+
+def training_means(targets: np.ndarray, weights: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    """Return for each case the weighted mean of the `targets` that its model is trained on."""
+    weighted = np.column_stack([targets, np.ones(len(targets))]) * weights[:, None]
+    total = weighted.sum(axis=0)
+    sums = total - weighted
+    for fold in folds:
+        sums[fold.judged] = total - weighted[fold.left_out].sum(axis=0)
+    return sums[:, :-1] / np.maximum(sums[:, -1:], 1e-12)
