@@ -1,6 +1,7 @@
 """What every estimator shares: all-or-nothing fits, parameter checks."""
 
-from collections.abc import Collection, Iterator
+import warnings
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
@@ -63,6 +64,19 @@ def check_count(value: Any, name: str, *, at_most: int | None = None, or_: Any =
             raise ValueError(f"{name} must be a positive integer or {others}; got {value!r}.")
     else:
         check_scalar(value, name, Integral, min_val=1, max_val=at_most)
+
+
+def report_outliers(is_ignored: np.ndarray, what: str, name: Callable[[int], str]) -> np.ndarray:
+    """Warn of the outliers that a fit leaves out, and return their positions for ``ignored_``."""
+    positions = np.flatnonzero(is_ignored)
+    if len(positions):
+        warnings.warn(
+            f"{len(positions)} outlier(s) left out of the fit: {what} in "
+            f"{', '.join(map(name, positions[:5].tolist()))}, far from all others with nothing to "
+            "explain it. See ignored_ for the positions, or pass ignore_outliers=False.",
+            stacklevel=4,
+        )
+    return positions
 
 
 def check_output_size(n_bytes: float, advice: str) -> None:

@@ -1,16 +1,18 @@
 """Long tables and long recordings, made into the cases that the series estimators take."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from ._base import check_count, check_output_size
-from ._inputs.frames import is_frame, list_items
+from ._base import check_choice, check_count, check_output_size
+from ._inputs.frames import is_frame, is_nested, list_items
 from ._inputs.long_table import cell, check_spelling, number_rows, rows_of_constant
+from ._inputs.plausibility import warn_of_row_numbers
 from ._inputs.readings import (
     as_list,
     averaging_jobs,
@@ -22,15 +24,16 @@ from ._inputs.readings import (
     row_numbers,
 )
 from ._inputs.series import read_cases
-from ._inputs.targets import read_point_labels
+from ._inputs.targets import read_point_targets
 from ._inputs.time_grid import Layout, place_on_grid
 from ._inputs.timestamps import read_times
-from ._numerics.grids.cells import commonest_labels
+from ._inputs.window_labels import LABELS, warn_of_counts, window_labels
 from ._numerics.threads import map_blocks
 
 __all__ = ["sliding_windows", "to_cases"]
 
 _THREADED_ROWS = 2**18  # with fewer, starting threads costs more than it saves
+_MOST_REPEATS = 1.5  # readings per cell; fewer are the odd repeated row
 _VIEW_BYTES = 1000  # roughly what a window's Python object takes, as a DataFrame
 
 
@@ -68,10 +71,10 @@ def to_cases(
         The column that names the channel of each reading.
     value : str, default=None
         The column that holds each reading.
-    every : float, str or timedelta, default=None
+    every : float, str, timedelta or pandas offset, default=None
         The step of the grid, which starts at each case's first time. It is in the unit of `time`;
-        for datetimes, it is seconds or a duration such as ``"15min"``. None takes the times' own
-        step, and refuses times that lie on no grid.
+        for datetimes, it is seconds or a pandas frequency such as ``"15min"``, ``"B"`` or ``"MS"``.
+        None takes the times' own step, and refuses times that lie on no grid.
 
     Returns
     -------
@@ -122,6 +125,7 @@ def to_cases(
         readings = readings_by_column(frame, channels, roles)
     else:
         readings = readings_by_row(frame.get_column(variable), frame.get_column(value), channels)
+    warn_of_row_numbers(readings.names if channels is None else [])
     if (row := first_reading(readings, cases < 0)) is not None:
         raise ValueError(f"Row {row} has readings, but no {case!r}. Fill it in or drop the row.")
     if len(first_rows) == 0:
@@ -147,6 +151,15 @@ def to_cases(
         layout = layout._replace(cases=np.where(times.missing, np.int32(-1), cases))
     grid = place_on_grid(times, 1 if time is None else every, layout, what)
     means = np.empty((len(readings.names), grid.bounds[-1]), grid_dtype(readings))
+    in_use = True if readings.channels is None else readings.channels >= 0
+    n_used = np.count_nonzero((layout.cases >= 0) & in_use) * len(readings.columns)
+    if every is None and n_used > _MOST_REPEATS * means.size:
+        warnings.warn(
+            f"{what} has only {means.shape[1]:,} time steps for {len(frame):,} rows, so readings "
+            "are averaged. If the stamps are coarser than the sampling, pass time=None to take the "
+            "rows in their order. Pass every= if the means are what you want.",
+            stacklevel=2,
+        )
     jobs = averaging_jobs(readings, grid, means, lambda row: name_case(cases[row]))
     kept = {}
 
@@ -159,30 +172,34 @@ def to_cases(
 
 
 def sliding_windows(
-    recordings: Any, y: Any = None, *, length: int, step: int | None = None
+    recordings: Any, y: Any = None, *, length: int, step: int | None = None, label: str = "auto"
 ) -> tuple[list[Any], np.ndarray | None, np.ndarray]:
     """Cut recordings into windows of one length, which are views and not copies.
 
     No window spans two recordings. Time points after a recording's last whole window are left
-    out, so a recording shorter than `length` gives none.
+    out, so a recording shorter than `length` gives none. A window with no reading at all, or
+    whose label is NaN, is left out with a warning.
 
     Parameters
     ----------
     recordings : array-like of shape (n_recordings, n_channels, n_timepoints), or list
         The recordings, in any container that the series estimators take.
     y : list of array-like, default=None
-        For each recording, one label per time point, or a single label.
+        For each recording, one label or number per time point, or a single one.
     length : int
         Time points per window.
     step : int, default=None
         Time points from one window's start to the next. None is `length`.
+    label : {"auto", "commonest", "last", "mean", "max", "center"}, default="auto"
+        What a window takes from its values of `y`. "auto" is the last of floats, and otherwise the
+        commonest; in a tie, the one that sorts first.
 
     Returns
     -------
     windows : list
         Read-only arrays of shape (n_channels, length), or DataFrames if the recordings were.
     labels : ndarray of shape (n_windows,) or None
-        Each window's commonest label; in a tie, the one that sorts first. None without `y`.
+        Each window's label. None without `y`.
     groups : ndarray of shape (n_windows,)
         The number of each window's recording, for :class:`~sklearn.model_selection.GroupKFold`.
 
@@ -199,6 +216,12 @@ def sliding_windows(
     step = length if step is None else step
     check_count(length, "length", at_most=2**62)
     check_count(step, "step", at_most=2**62)
+    check_choice(label, "label", LABELS)
+    if _is_one_recording(recordings):
+        raise ValueError(
+            "recordings is one table whose index holds times, so its rows are time points and not "
+            "recordings. Pass it in a list, [recording], and likewise [y]."
+        )
     cases = read_cases(recordings, allow_nan=True)
     starts = [range(0, n - length + 1, step) for n in cases.lengths.tolist()]
     counts = list(map(len, starts))
@@ -208,11 +231,7 @@ def sliding_windows(
             "points. Pass a list of recordings, each (n_channels, n_timepoints) or a DataFrame."
         )
     check_output_size(sum(counts) * _VIEW_BYTES, "Raise step.")
-    labels = None
-    if y is not None:
-        point_labels = read_point_labels(y, cases, allow_single=True)
-        labels = np.concatenate([_window_labels(row, length, step) for row in point_labels])
-    windows = []
+    windows, has_reading = [], []
     for given, values, firsts in zip(list_items(recordings) or cases, cases, starts, strict=True):
         if is_frame(given):
             rows = getattr(given, "iloc", given)
@@ -220,16 +239,28 @@ def sliding_windows(
         else:
             view = np.broadcast_to(values, values.shape)  # read-only, as windows may overlap
             windows += [view[:, first : first + length] for first in firsts]
-    return windows, labels, np.repeat(np.arange(len(cases)), counts)
+        n_read = np.r_[0, np.cumsum(~np.isnan(values).all(axis=0))]
+        has_reading.append(n_read[length::step] > n_read[:-length:step])
+    is_kept, labels = np.concatenate(has_reading), None
+    if y is not None:
+        targets = read_point_targets(y, cases, allow_single=True)
+        if label == "auto":
+            warn_of_counts(targets)
+            label = "last" if any(row.dtype.kind == "f" for row in targets) else "commonest"
+        parts = [window_labels(row, i, length, step, label) for i, row in enumerate(targets)]
+        labels = np.concatenate(parts)
+        is_kept &= labels == labels
+        labels = labels[is_kept]
+    if not is_kept.all():
+        message = f"{(~is_kept).sum()} window(s) have no reading or no label, and are left out."
+        warnings.warn(message, stacklevel=2)
+    return list(compress(windows, is_kept)), labels, np.arange(len(cases)).repeat(counts)[is_kept]
 
 
-def _window_labels(labels: np.ndarray, length: int, step: int) -> np.ndarray:
-    import pandas as pd
-
-    codes, classes = pd.factorize(labels, sort=True)
-    return classes.astype(labels.dtype)[
-        commonest_labels(codes, len(classes), int(length), int(step))
-    ]
+def _is_one_recording(X: Any) -> bool:
+    is_pandas = nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_pandas_series(X)
+    has_times = is_pandas and (X.index.dtype.kind in "Mm" or hasattr(X.index, "freq"))
+    return has_times and list_items(X) is None and not is_nested(X)
 
 
 def _info_table(columns: list[nw.Series]) -> Any:

@@ -10,10 +10,7 @@ def as_array(values: Any, what: str = "X") -> np.ndarray:
 
     Masked and null values become NaN. Errors call the values `what`.
     """
-    if is_tensor(values):
-        values = values.detach().cpu()
-        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
-        values = values.numpy()
+    values = without_torch(values)
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(result_dtype(values.dtype)), np.nan)
     try:
@@ -27,6 +24,14 @@ def as_array(values: Any, what: str = "X") -> np.ndarray:
     if array.dtype.kind not in "fiub":
         raise ValueError(f"{what} must hold numbers; got type {array.dtype}.")
     return array
+
+
+def without_torch(values: Any) -> Any:
+    """Return a tensor of any device as an array, and anything else as it is."""
+    if not is_tensor(values):
+        return values
+    values = values.detach().cpu()
+    return (values.float() if str(values.dtype) == "torch.bfloat16" else values).numpy()
 
 
 def result_dtype(dtype: np.dtype) -> np.dtype:

@@ -12,11 +12,13 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from .arrays import without_torch
 from .timestamps import missing_objects, read_times
 
 
 def read_attributes(features: Any, n_events: int) -> dict[str, np.ndarray]:
     """Read a table, a 2D array, or a mapping of names to columns or to single values."""
+    features = without_torch(features)
     if nw.dependencies.is_into_dataframe(features):
         frame = nw.from_native(features, eager_only=True)
         features = {name: frame.get_column(name).to_native() for name in frame.columns}
@@ -49,7 +51,7 @@ def read_attribute(column: Any, what: str) -> np.ndarray:
         items = np.fromiter(series.to_list(), object, len(series))
         is_categorical = series.dtype == nw.Categorical or series.dtype == nw.Enum
         return as_categories(items) if is_categorical else _from_objects(items, what)
-    array = np.asanyarray(column)
+    array = np.asanyarray(without_torch(column))
     if array.ndim != 1:
         raise ValueError(f"{what} must be one column; got shape {array.shape}.")
     if array.dtype.kind in "biuf":

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 
 from .channels import Names
-from .plausibility import mark_as_own
 from .timestamps import Times
 
 Series = np.ndarray | list[np.ndarray]  # cases of shape (n_channels, n_timepoints)
@@ -50,14 +49,14 @@ class Cases:
     def as_sequences(self, results: np.ndarray | list[np.ndarray]) -> Any:
         """Return one 2D result per case as a list if the input was one, or else NaN-padded 3D."""
         if self.container == "list":
-            return mark_as_own(list(results))
+            return list(results)
         if isinstance(results, np.ndarray):
-            return mark_as_own(results)
+            return results
         shape = len(results), results[0].shape[0], max(result.shape[1] for result in results)
         padded = np.full(shape, np.nan, results[0].dtype)
         for row, result in zip(padded, results, strict=True):
             row[:, : result.shape[1]] = result
-        return mark_as_own(padded)
+        return padded
 
 
 def check_values(cases: Cases, *, allow_nan: bool = False) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from .cases import Cases
 from .frames import is_frame
-from .plausibility import mark_as_own
 
 _TABLE_VALUES = 2**17  # short cases are joined into tables of this size, which stay in the cache
 
@@ -29,13 +28,13 @@ def map_channels(function: Callable[[np.ndarray], np.ndarray], cases: Cases, X: 
     results = ((group, function(_table(cases, group)).T) for group in groups)
     if cases.container != "list":
         out = _as_array(results, cases)
-        return out[:, 0] if cases.container == "table" else mark_as_own(out)
+        return out[:, 0] if cases.container == "table" else out
     views = []
     for group, result in results:
         views += _split(result.astype(cases.dtype, copy=False), cases.lengths[group])
     if isinstance(X, list | tuple) and not is_frame(X[0]) and np.ndim(X[0]) == 1:
         return [case[0] for case in views]
-    return mark_as_own(views)
+    return views
 
 
 def _split(result: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:

@@ -3,6 +3,8 @@
 import datetime as dt
 from collections.abc import Mapping
 from copy import deepcopy
+from itertools import compress
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -19,6 +21,8 @@ def read_holidays(holidays: Any) -> dict[str, np.ndarray]:
     if holidays is None:
         return {}
     dates, names = _dates_and_names(holidays)
+    if names and all(isinstance(name, Real | np.bool_) for name in names):  # flags, by date
+        dates, names = list(compress(dates, np.nan_to_num(np.array(names, float)))), None
     if len(dates) == 0:
         return {}
     times = read_times(dates, "holidays", check=False)
@@ -63,7 +67,7 @@ def _dates_and_names(holidays: Any) -> tuple[Any, list[Any] | None]:
     if nw.dependencies.is_pandas_series(holidays) and holidays.index.dtype.kind not in "iu":
         named_by_date = holidays.dtype.kind != "M" and not str(holidays.iloc[0])[:4].isdigit()
         if named_by_date:
-            return holidays.index, holidays.tolist()
+            return holidays.index, holidays.to_numpy(object, na_value=np.nan).tolist()
     if isinstance(holidays, str | dt.date | np.datetime64):
         return [holidays], None
     return holidays if hasattr(holidays, "__array__") else list(holidays), None

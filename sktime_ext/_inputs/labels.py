@@ -8,6 +8,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from .arrays import without_torch
+
 UNKNOWN = -1
 # numpy's text arrays give every row the width of the longest, so longer text is kept as objects.
 _WIDEST_TEXT = 32
@@ -21,7 +23,7 @@ def read_labels(column: Any, what: str) -> np.ndarray:
         series = nw.from_native(column, series_only=True)
         _refuse_missing(series.is_null().to_numpy(), what)
         column = series.to_numpy()
-    labels = np.asarray(column)
+    labels = np.asarray(without_torch(column))
     if labels.ndim != 1:
         raise ValueError(f"{what} must be one column of labels; got shape {labels.shape}.")
     if labels.dtype.kind in "OT":

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .plausibility import mark_as_own
+
+class StandIn(np.ndarray):
+    """Made-up values, whose level and layout say nothing about the user's data."""
 
 
 def is_dask_array(X: Any) -> bool:
@@ -24,7 +26,7 @@ def stand_in(X: Any) -> np.ndarray:
     shape = (1, *X.shape[1:])
     if any(map(math.isnan, shape)):
         raise ValueError("The size of a case in X is unknown. Call X.compute_chunk_sizes() first.")
-    return mark_as_own(np.broadcast_to(np.arange(shape[-1]).astype(X.dtype), shape))
+    return np.broadcast_to(np.arange(shape[-1]).astype(X.dtype), shape).view(StandIn)
 
 
 def map_cases(transform: Callable[[np.ndarray], Any], X: Any, case: Any = None) -> Any:

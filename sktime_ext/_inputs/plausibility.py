@@ -2,13 +2,13 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
-Series = np.ndarray | list[np.ndarray]  # 3D, or (n_channels, n_i) each
+from .cases import Series
 
 # A case 30 times louder than the rest is plausible. 8-bit audio is 128 times its float form.
 _SCALE_RATIO = 50
@@ -24,34 +24,27 @@ _LONG_TABLE_ADVICE = (
     "points, make cases of it with sktime_ext.series.to_cases(X, case=..., time=...)."
 )
 
-_own_arrays: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
-
-
-def mark_as_own(series: Series) -> Any:
-    """Exempt series that this package made from the warnings, and return them.
-
-    A short spectrogram has far more bins than frames, yet the next step of a Pipeline must not
-    take it for a transposed recording.
-    """
-    array = series[0] if isinstance(series, list) else series
-    _own_arrays[id(array)] = array
-    return series
-
-
-def is_own(X: Any) -> bool:
-    """Say whether `X` was passed to `mark_as_own`."""
-    return id(X[0] if isinstance(X, list) else X) in _own_arrays
-
 
 def warn_if_transposed(n_channels: int, n_timepoints: int, fix: str) -> None:
     """Warn of cases whose shape is typical of (n_timepoints, n_channels)."""
     # Arrays of hundreds of sensors exist, but they record more than a few time points.
     ratio = 10 if n_timepoints <= 16 else 30
-    if n_channels >= max(32, ratio * n_timepoints):
+    # A short spectrogram has far more bins than frames, and one more than a power of two of them.
+    is_spectrogram = any(n_channels % (2**k + 1) == 0 for k in range(5, 16))
+    if n_channels >= max(32, ratio * n_timepoints) and not is_spectrogram:
         _warn(
             f"X is read as cases of {n_channels} channels and at most {n_timepoints} time points, "
             "because a case is (n_channels, n_timepoints). If the time and channel axes are "
             f"swapped, transpose them: {fix}."
+        )
+
+
+def warn_of_row_numbers(labels: Iterable[Any]) -> None:
+    """Warn of the column in which ``to_csv`` wrote the index, as pandas or polars read it back."""
+    for label in (each for each in labels if each in ("Unnamed: 0", "")):
+        _warn(
+            f"Column {label!r} looks like the row numbers that to_csv wrote. Read as a value, they "
+            "give the label away if the rows were sorted. Drop it, or read with index_col=0."
         )
 
 

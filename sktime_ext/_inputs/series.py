@@ -13,6 +13,7 @@ from .arrays import as_array, is_plain_table, result_dtype
 from .cases import Cases, check_values, without_padding
 from .channels import Case, Names, find_time_channel, read_frame, read_nested
 from .frames import column_labels, is_frame, is_nested, is_nullable, list_items, plain_numbers
+from .lazy import StandIn
 from .rows import check_columns, read_rows
 
 LAYOUT = "(n_cases, n_channels, n_timepoints)"
@@ -51,7 +52,7 @@ def read_series(
         estimator.n_channels_in_ = cases.n_channels
         if cases.names is not None:
             estimator.channel_names_in_ = np.array(cases.names, object)
-    if plausibility.is_own(X):
+    if isinstance(X, StandIn):
         return cases
     if reset:
         _warn_of_layout(X, cases)
@@ -81,6 +82,8 @@ def _read(
     """Read any container, with its padding. The width of a 2D table is recorded or checked."""
     if len(getattr(X, "shape", ())) > 2:
         return _from_array(as_array(X), "array")
+    if is_pandas_dataframe(X) and X.columns.nlevels > 1:
+        _refuse_joined_channels(X.columns)
     if not is_plain_table(X):
         if (items := list_items(X)) is not None:
             cases = _from_list(items, names, time_channel)
@@ -96,6 +99,15 @@ def _read(
             return _from_array(numbers[:, None, :], "table")
     table = read_rows(estimator, X, reset=reset, advice=_TABLE_ADVICE)
     return _from_array(table[:, None, :], "table")
+
+
+def _refuse_joined_channels(columns: Any) -> None:
+    if sum(columns.unique(level).size > 1 for level in range(columns.nlevels)) > 1:
+        raise ValueError(
+            "The columns of X have several levels, as pivot gives for several variables, so a row "
+            "would be read as one channel. If the levels are (variable, time), pass "
+            "[row.unstack(0) for _, row in X.iterrows()]."
+        )
 
 
 def _multi_index_error(n_levels: int) -> ValueError:
@@ -203,6 +215,7 @@ def _check_channels(estimator: BaseEstimator, cases: Cases) -> None:
 
 
 def _warn_of_layout(X: Any, cases: Cases) -> None:
+    plausibility.warn_of_row_numbers(column_labels(X) if is_frame(X) else cases.names or [])
     if cases.container != "table":
         if cases.names is None:  # named columns leave no doubt which axis is the channels
             longest = int(cases.lengths.max())

@@ -1,6 +1,5 @@
 """The `y` of the series estimators."""
 
-import warnings
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -10,12 +9,9 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._numerics.outliers import fences, is_stray
-from .arrays import is_tensor
+from .arrays import without_torch
 from .cases import Cases
 from .weights import read_weights
-
-_WILD_GAP = 5.0  # in ranges of the other targets
 
 
 class PartialLabels(NamedTuple):
@@ -39,41 +35,69 @@ def read_classes(y: Any, owner: str, *, allow_indicator: bool = False) -> np.nda
     return labels
 
 
-def read_point_labels(y: Any, cases: Cases, *, allow_single: bool = False) -> list[np.ndarray]:
-    """Return one label per time point of each case. Labels of NaN padding are cut off.
+def is_multilabel(labels: np.ndarray, class_weight: Any) -> bool:
+    """Say whether the result of `read_classes` has several labels per case."""
+    if labels.ndim == 2 and class_weight is not None:
+        raise ValueError(
+            "class_weight needs one label per case, but y has several columns. Weight the cases "
+            "with sample_weight."
+        )
+    return labels.ndim == 2
 
-    With `allow_single`, a case may have one label for all its time points.
-    """
-    rows = _point_rows(y, cases, allow_single)
-    return [_checked_points(row, index) for index, row in enumerate(rows)]
+
+def check_classes(classes: np.ndarray) -> np.ndarray:
+    """Return the distinct training labels, unless there is only one."""
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes[0]}; it takes two to classify.")
+    return classes
+
+
+def class_indices(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return each label's place in `classes`. Only validation labels can be new."""
+    distinct, places = np.unique(labels, return_inverse=True)
+    index = {label: i for i, label in enumerate(classes.tolist())}
+    if new := [label for label in distinct.tolist() if label not in index]:
+        raise ValueError(f"y_val has the label {new[0]!r}, which no training case has.")
+    return np.array([index[label] for label in distinct.tolist()], np.int64)[places]
+
+
+def read_point_labels(y: Any, cases: Cases) -> list[np.ndarray]:
+    """Return one label per time point of each case."""
+    rows = read_point_targets(y, cases, allow_single=False)
+    return [check_point_labels(row, index) for index, row in enumerate(rows)]
 
 
 def read_partial_labels(y: Any, cases: Cases, unlabelled: Any) -> PartialLabels:
-    """Like `read_point_labels`, where `unlabelled` marks points that have no label.
+    """Return one label per time point of each case; `unlabelled` marks those with none.
 
     If it is NaN, any missing value does.
     """
     import pandas as pd
 
     result = PartialLabels([], [])
-    for index, row in enumerate(_point_rows(y, cases, allow_single=False)):
+    for index, row in enumerate(read_point_targets(y, cases, allow_single=False)):
         if unlabelled is None:
             known = np.ones(len(row), bool)
         else:
             known = ~(pd.isna(row) if pd.isna(unlabelled) else pd.Series(row).isin([unlabelled]))
-        result.labels.append(_checked_points(row[known], index))
+        result.labels.append(check_point_labels(row[known], index))
         result.known.append(np.asarray(known))
     return result
 
 
-def _checked_points(labels: np.ndarray, index: int) -> np.ndarray:
+def check_point_labels(labels: np.ndarray, index: int) -> np.ndarray:
+    """Return the labels of the case at `index`, unless they are missing, mixed or continuous."""
     labels = _checked_labels(labels, f"Case {index} of y", "time point")
     if labels.dtype.kind == "f" and (labels != np.round(labels)).any():
         raise ValueError(f"Case {index} of y holds continuous values, not class labels.")
     return labels
 
 
-def _point_rows(y: Any, cases: Cases, allow_single: bool) -> list[np.ndarray]:
+def read_point_targets(y: Any, cases: Cases, allow_single: bool) -> list[np.ndarray]:
+    """Return one unchecked value per time point of each case, without those of NaN padding.
+
+    With `allow_single`, a case may have one value for all its time points.
+    """
     rows = list(_as_labels(y) if hasattr(y, "shape") else y)
     if len(rows) != len(cases):
         raise ValueError(
@@ -98,28 +122,8 @@ def _point_rows(y: Any, cases: Cases, allow_single: bool) -> list[np.ndarray]:
 
 def read_numbers(y: Any, owner: str) -> np.ndarray:
     """Return finite float64 targets, 1D or 2D, for the estimator named `owner`."""
-    y = y.detach().cpu().double().numpy() if is_tensor(y) else _required(y, owner)
+    y = without_torch(_required(y, owner))
     return check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-
-
-def without_wild_targets(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the weights, with 0 for the few cases whose target is a code such as -999."""
-    used, is_wild = np.flatnonzero(weights), np.zeros(len(y), bool)
-    for column in y.reshape(len(y), -1)[used].T:
-        outer = min(0.02 + 1 / len(column), 0.25)  # leaves out at least one value at each end
-        low, first, third, high = np.quantile(column, [outer, 0.25, 0.75, 1 - outer])
-        if third > first:
-            # A heavy tail leaves wide gaps by itself. For a Gaussian this ratio is 1.
-            heaviness = max(1.0, (high - low) / (third - first) / 3)
-            is_wild[used] |= is_stray(column, fences(column, _WILD_GAP * heaviness))
-    if is_wild.any():
-        index = is_wild.argmax()
-        warnings.warn(
-            f"y is {y[index]} in case {index}, far from all other targets. This is taken for a "
-            f"wrong value, and {is_wild.sum()} such case(s) are left out of the fit.",
-            stacklevel=3,
-        )
-    return np.where(is_wild, 0.0, weights)
 
 
 def accuracy(y: Any, predicted: np.ndarray, sample_weight: Any = None) -> float:
@@ -148,13 +152,11 @@ def _required(y: Any, owner: str) -> Any:
 
 def _as_labels(y: Any) -> np.ndarray:
     """Return any container as an array. scikit-learn would turn nullable integers into floats."""
-    if is_tensor(y):
-        return y.detach().cpu().numpy()
     if issparse(y):
         return y.toarray()
     if nw.dependencies.is_into_dataframe(y):
         return nw.from_native(y, eager_only=True).to_numpy()
-    labels = np.asarray(y)
+    labels = np.asarray(without_torch(y))
     is_text_list = isinstance(y, list | tuple) and labels.dtype.kind == "U"
     if is_text_list and not all(isinstance(item, str) for item in np.array(y, object).flat):
         return np.array(y, object)  # numpy has made text of a number or of NaN

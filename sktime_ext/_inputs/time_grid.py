@@ -1,7 +1,11 @@
 """The regular time grid on which the rows of a long table are put."""
 
+import datetime as dt
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +15,9 @@ from .timestamps import Times, describe_period, read_period
 
 _DAY = 86_400
 _MONTH = read_period("1month", "datetime")
-# How far from its grid point a time may lie, in steps. At 30 Hz, whole milliseconds are 2% off.
-_JITTER = 0.03
+# How far from its grid point a time may lie, in steps. At 104 Hz, whole milliseconds are 10% off.
+_JITTER = 0.15
+_MOST_OFF_GRID = 0.02  # as a share of the rows; with more, the grid is finer or there is none
 # Any whole numbers lie on a grid of step 1. It is not their own if they typically skip more cells.
 _MAX_TYPICAL_GAP = 10
 _SAMPLE_ROWS = 2**16  # from which the step is guessed, before all rows are held to it
@@ -41,38 +46,87 @@ def place_on_grid(times: Times, every: Any, layout: Layout, what: str) -> Grid:
     """Put rows in cells of length `every`, from each case's first time. None finds the step."""
     if every is None:
         return _own_grid(times, layout, what)
+    times, step = _on_clock(times, every)
+    # A sample that comes a little early belongs to the cell that it was meant for.
+    gap = _sampling_gap(_gaps(times, layout.cases, next(_samples(layout))))
+    ratio = max(gap / step, step / gap) if gap else 1.5
+    slack = min(gap / step, 1) / 2 if abs(ratio / round(ratio) - 1) < 0.02 else None
+    return _place(times, step, slack, layout, what)[0]
+
+
+def _on_clock(times: Times, every: Any) -> tuple[Times, float]:
+    """Return the times on a clock on which `every` has one length, and that length in ticks."""
+    import pandas as pd
+
+    if isinstance(every, str) and times.kind != "number":
+        with suppress(ValueError):  # pandas has no name for "1 month" or "2 days"
+            every = pd.tseries.frequencies.to_offset(every)
+    if isinstance(every, pd.offsets.Day):
+        every = dt.timedelta(every.n)
+    elif isinstance(every, pd.offsets.Tick):
+        return times, read_period(pd.Timedelta(every), times.kind, "every") * times.ticks_per_unit
+    if isinstance(every, pd.offsets.BaseOffset):
+        if times.kind != "datetime" or every.n < 1:
+            raise ValueError(f"every={every!r} needs datetimes, and a positive multiple.")
+        return _periods(times, every.base), every.n
     step = read_period(every, times.kind, "every")
     n_months = round(step / _MONTH)
     if times.kind == "datetime" and n_months and np.isclose(step, n_months * _MONTH, 1e-9):
-        times, step = _months(times), n_months
-    elif step % _DAY == 0:  # a local day has 23 or 25 hours when the clocks change
+        return _months(times), n_months
+    if step % _DAY == 0:  # a local day has 23 or 25 hours when the clocks change
         times = times.wall_clock(times.zone)
-    return _place(times, step * times.ticks_per_unit, None, layout, what)[0]
+    return times, step * times.ticks_per_unit
+
+
+def _periods(times: Times, offset: Any) -> Times:
+    """Return the number of the bin that pandas' ``resample`` puts each time in."""
+    import pandas as pd
+
+    seconds = times.wall_clock(times.zone).values[~times.missing] // times.ticks_per_unit
+    distinct, places = np.unique(seconds, return_inverse=True)
+    counts = pd.Series(0, distinct.astype("M8[s]")).resample(offset).size().to_numpy()
+    numbers = np.zeros(len(times), np.int64)
+    numbers[~times.missing] = np.arange(len(counts)).repeat(counts)[places]
+    return Times(numbers, times.missing, "number")
+
+
+def _sampling_gap(gaps: np.ndarray) -> float:
+    """Return the mean gap of a sampling clock that most gaps follow, or else 0."""
+    if len(gaps) < _MAX_TYPICAL_GAP:
+        return 0.0
+    usual = gaps[abs(gaps / np.median(gaps) - 1) < 1 / 3]
+    return float(usual.mean()) if len(usual) > len(gaps) / 2 else 0.0
 
 
 def _own_grid(times: Times, layout: Layout, what: str) -> Grid:
-    """Return the grid of the shortest gap within a case, if all times lie on it."""
+    """Return the coarsest grid that nearly all times lie on."""
     faults = []
-    for clock in _clocks(times):
-        for rows in _samples(layout):
-            gaps = _gaps(clock, layout.cases, rows)
-            if len(gaps) == 0 and not isinstance(rows, slice):
-                continue
-            shortest = gaps.min() if len(gaps) else 1.0
-            multiples = np.rint(gaps / shortest)
-            if len(gaps) and np.median(multiples) > _MAX_TYPICAL_GAP:
-                typical, least = (_length(gap, clock) for gap in (np.median(gaps), shortest))
-                fault = f"its times are typically {typical} apart, but some only {least}"
-                continue
-            # The mean over all gaps has far less rounding error than the shortest.
-            step = gaps.sum() / multiples.sum() if len(gaps) else shortest
-            grid, error, row = _place(clock, step, 0.5, layout, what)
-            if error <= _JITTER:
-                return grid
-            fault = (
-                f"the shortest gap is {_length(shortest, clock)}, but the time of "
-                f"{layout.name_case(layout.cases[row])} at row {row} lies between two such steps"
-            )
+    for clock, rows, rank in product(_clocks(times), _samples(layout), (0.1, 0)):
+        gaps = _gaps(clock, layout.cases, rows)
+        if len(gaps) == 0 and not isinstance(rows, slice):
+            continue
+        gaps = gaps if len(gaps) else np.ones(1)
+        short = np.quantile(gaps, rank, method="lower")
+        short = gaps[(gaps >= 0.7 * short) & (gaps < 1.4 * short)].mean()  # without their jitter
+        multiples = np.rint(gaps / short)
+        if np.median(multiples) > _MAX_TYPICAL_GAP:
+            typical, least = (_length(gap, clock) for gap in (np.median(gaps), short))
+            faults.append(f"its times are typically {typical} apart, but some only {least}")
+            continue
+        # The mean over all whole gaps has far less rounding error than that of the short ones.
+        is_whole = (abs(gaps / short - multiples) < 0.4) & (multiples > 0)
+        step = gaps[is_whole].sum() / multiples[is_whole].sum()
+        grid, n_off, row = _place(clock, step, 0.5, layout, what)
+        off = f"the time of {layout.name_case(layout.cases[row])} at row {row}" if n_off else ""
+        fault = f"{off} lies between two steps of {_length(step, clock)}"
+        if n_off <= _MOST_OFF_GRID * len(times):
+            if n_off:
+                warnings.warn(
+                    f"{what} has {n_off} time(s) off its grid: {fault}. Each counts toward "
+                    "the mean at the nearest step. Pass every= to choose the step.",
+                    stacklevel=4,
+                )
+            return grid
         faults.append(fault)
     raise ValueError(
         f"{what} is on no regular grid: {faults[0]}. Pass every= to average the readings in cells "
@@ -139,8 +193,8 @@ def _rounding(times: Times, values: np.ndarray) -> float:
 
 def _place(
     times: Times, step: float, slack: float | None, layout: Layout, what: str
-) -> tuple[Grid, float, int]:
-    """Return the grid, and the largest distance of a time from its grid point with its row.
+) -> tuple[Grid, int, int]:
+    """Return the grid, the number of times that lie off it, and the row of the first.
 
     `slack` is in steps: 0.5 takes the nearest grid point, and None the one at or before the time.
     """
@@ -149,7 +203,7 @@ def _place(
         bounds = np.searchsorted(layout.cases, numbers)
         n_bytes = float(bounds[-1]) * layout.cell_bytes
         if np.diff(bounds).all() and n_bytes <= _ALWAYS_ALLOWED_BYTES:
-            return Grid(None, bounds), 0.0, 0
+            return Grid(None, bounds), 0, 0
     limits: Any = (np.finfo if times.values.dtype.kind == "f" else np.iinfo)(times.values.dtype)
     first = np.full(layout.n_cases, limits.max, times.values.dtype)
     last = np.full(layout.n_cases, limits.min, times.values.dtype)
@@ -172,8 +226,9 @@ def _place(
         )
     bounds = np.concatenate([[0], np.cumsum(lengths.astype(np.int64))])
     cells = np.empty(len(layout.cases), np.int32 if bounds[-1] < 2**31 else np.int64)
-    error, row = place_rows(layout.cases, times.values, first, bounds, float(step), slack, cells)
-    return Grid(cells, bounds), error, row
+    given = layout.cases, times.values, first, bounds
+    n_off, row = place_rows(*given, float(step), slack, _JITTER, cells)
+    return Grid(cells, bounds), n_off, row
 
 
 def _length(ticks: float, times: Times) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
+from .arrays import without_torch
 from .timestamps import read_period, read_times
 
 _MOST_CLASSES = 10
@@ -18,7 +19,7 @@ _Y_IS_A_WAIT = (
 
 def read_waits(waits: Any, what: str) -> np.ndarray:
     """Read numbers, or durations as seconds."""
-    waits = column_or_1d(np.atleast_1d(np.asarray(waits)), warn=True)
+    waits = column_or_1d(np.atleast_1d(np.asarray(without_torch(waits))), warn=True)
     if waits.dtype.kind in "mO":
         times = read_times(waits, what, check=False)
         waits = waits if times.kind == "datetime" else times.since()
@@ -32,7 +33,7 @@ def read_targets(y: Any) -> np.ndarray | None:
     if y is None:
         return None
     is_categorical = str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum"))
-    first = np.asarray(y).ravel()[:1].tolist()
+    first = np.asarray(without_torch(y)).ravel()[:1].tolist()
     if is_categorical or any(isinstance(value, bool | str | bytes) for value in first):
         raise ValueError(f"y holds class labels, such as {first[0]!r}. But {_Y_IS_A_WAIT}")
     return read_waits(y, "y")
@@ -55,7 +56,7 @@ def warn_of_class_numbers(y: np.ndarray, waits: np.ndarray) -> None:
 
 def read_horizons(horizon: Any, kind: str, n_sequences: int) -> np.ndarray:
     """Return one horizon per sequence, from one for all or one each: numbers or durations."""
-    given = np.asarray(horizon)
+    given = np.asarray(without_torch(horizon))
     if given.ndim > 1 or given.size not in (1, n_sequences):
         raise ValueError(
             f"horizon must be one length of time, or one for each of the {n_sequences} sequences; "
@@ -78,7 +79,7 @@ def read_horizons(horizon: Any, kind: str, n_sequences: int) -> np.ndarray:
 
 def read_levels(q: Any) -> np.ndarray:
     """Return the levels of quantiles as a 1D array."""
-    levels = np.atleast_1d(np.asarray(q, float))
+    levels = np.atleast_1d(np.asarray(without_torch(q), float))
     if levels.ndim != 1 or not ((levels > 0) & (levels < 1)).all():
         raise ValueError(f"q must be levels strictly between 0 and 1; got {q!r}.")
     return levels

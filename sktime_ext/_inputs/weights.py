@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from .arrays import as_array, is_tensor
+from .arrays import as_array
 from .labels import factorize, read_labels
 
 
@@ -30,7 +30,7 @@ def read_groups(groups: Any, n: int) -> np.ndarray | None:
     """Return each sample's group as a number from 0, or None if none is given."""
     if groups is None:
         return None
-    labels = read_labels(as_array(groups) if is_tensor(groups) else groups, "groups")
+    labels = read_labels(groups, "groups")
     if len(labels) != n:
         raise ValueError(f"groups has {len(labels)} entries, but X has {n} cases.")
     return factorize(labels)[1]

@@ -6,6 +6,7 @@ model's output as it was. Steps are listed under the class names that saved file
 change.
 """
 
+from copy import deepcopy
 from typing import Any
 
 from . import format_1, format_2
@@ -29,6 +30,14 @@ class Versioned:
         if _saved_name(type(self)) in _NESTED.get(state.get("_format_version", 1), ()):
             self._as_saved = dict(state)
         vars(self).update(upgrade(type(self), state))
+
+
+class Stream(Versioned):
+    """State that changes as samples arrive, and so is never a view of a read-only file."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        vars(self).update(deepcopy(vars(self)))
 
 
 def upgrade(cls: type, state: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a user's skorch callbacks ask of the fit, and what sets one list of them apart."""
 
+from copy import copy
 from functools import partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any
@@ -20,6 +21,20 @@ def instances(callbacks: list[Any] | None) -> list[Callback]:
 def has(callbacks: list[Any] | None, kind: type) -> bool:
     """Say whether one of the callbacks is of this kind."""
     return any(isinstance(callback, kind) for callback in instances(callbacks))
+
+
+def without_state(callbacks: list[Any] | None) -> list[Any] | None:
+    """Return copies without what a fit left in them, such as an optimizer with its GPU tensors."""
+
+    def bare(item: Any) -> Any:
+        if isinstance(item, tuple | list):
+            return type(item)(map(bare, item))
+        if isinstance(item, Callback):
+            item = copy(item)
+            item.__dict__ = {k: value for k, value in vars(item).items() if not k.endswith("_")}
+        return item
+
+    return bare(callbacks)
 
 
 def need_validation(callbacks: list[Any] | None) -> bool:

@@ -57,6 +57,9 @@ class Resumable(Callback):
 
     def on_train_end(self, net: Net, **kwargs: Any) -> None:
         self._save(net, {"finished": True})
+        for partial in self.path.parent.glob(f"{self.path.stem}.*.partial"):  # of killed runs
+            with suppress(OSError):
+                partial.unlink()
 
     def _save(self, net: Net, state: dict[str, Any]) -> None:
         state = state | {

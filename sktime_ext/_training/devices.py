@@ -1,7 +1,7 @@
 """Devices, precision and seeding, with no change to torch's process-wide state."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def _upload(value: Any, device: torch.device) -> Any:
 @contextmanager
 def predicting(device: torch.device) -> Iterator[None]:
     """Run without gradients and in the module's own precision, whatever the caller has on."""
-    with torch.inference_mode(), torch.autocast(device.type, enabled=False):
+    with torch.inference_mode(), torch.autocast(device.type, enabled=False), _cpu_by_default():
         yield
 
 
@@ -62,8 +62,14 @@ def learning(device: torch.device) -> Iterator[None]:
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
+        _cpu_by_default(),
     ):
         yield
+
+
+def _cpu_by_default() -> AbstractContextManager[Any]:
+    """Undo ``torch.set_default_device``. Only then, since a device context slows every call."""
+    return nullcontext() if torch.get_default_device().type == "cpu" else torch.device("cpu")
 
 
 def build_seeded(build: Callable[[], nn.Module], seed: int) -> nn.Module:

@@ -17,6 +17,7 @@ from torch import nn
 
 from .._base import Estimator, check_choice, check_count
 from .batches import Items
+from .callbacks import without_state
 from .devices import build_seeded, choose_device, learning
 from .fit import Settings, fit_module
 from .task import Task
@@ -167,6 +168,7 @@ class NeuralEstimator(Estimator, ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
+        state["callbacks"] = without_state(self.callbacks)
         if "module_" in state:
             state["module_"] = export_weights(self.module_)
         return state

@@ -214,9 +214,16 @@ class ClassifierNet(Net, ClassifierMixin):
 def plain_history(history: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return one dict of plain Python values per epoch."""
     return [
-        {name: np.asarray(value).tolist() for name, value in row.items() if name != "batches"}
-        for row in history
+        {name: _plain(value) for name, value in row.items() if name != "batches"} for row in history
     ]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _weighted_mean(losses: list[Tensor], sizes: list[float]) -> float:

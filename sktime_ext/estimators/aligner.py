@@ -8,13 +8,22 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, assert_all_finite, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator, check_choice, check_count, check_output_size, draw_seed
+from .._base import (
+    Estimator,
+    check_choice,
+    check_count,
+    check_output_size,
+    draw_seed,
+    report_outliers,
+)
 from .._inputs.arrays import is_tensor, result_dtype
 from .._inputs.frames import column_labels, is_frame, list_items
 from .._inputs.rows import read_rows
+from .._inputs.weights import read_weights
 from .._numerics.alignment import closed_form
 from .._numerics.alignment.closed_form import Map, Maps
-from .._numerics.alignment.retrieval import Pairs, is_wild, top_1, unit_rows
+from .._numerics.alignment.retrieval import Pairs, top_1, unit_rows
+from .._numerics.cleaning.outliers import find_outlying_rows
 from .._numerics.whitening.row_blocks import affine
 from .._training.batches import Items
 from .._training.devices import choose_device
@@ -63,6 +72,8 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         Seeds the held-out pairs and the batches.
     verbose : bool or "auto", default="auto"
         Whether to show a progress bar. "auto" does on a terminal and in a notebook.
+    ignore_outliers : bool, default=True
+        Whether to leave out, with a warning, the few pairs with a row that is far from all others.
 
     Attributes
     ----------
@@ -78,6 +89,8 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         How far the maps lie from the closed form (0) toward the trained ones (1).
     history_ : list of dict
         Each pass's training and held-out loss, if a refinement was tried.
+    ignored_ : ndarray of int
+        The pairs left out as outliers.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -123,6 +136,7 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         device: Any = "auto",
         random_state: Any = None,
         verbose: bool | int | str = "auto",
+        ignore_outliers: bool = True,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
@@ -134,15 +148,16 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
+        self.ignore_outliers = ignore_outliers
 
-    def fit(self, X: Any, Y: Any) -> Self:
+    def fit(self, X: Any, y: Any) -> Self:
         """Learn both maps from pairs.
 
         Parameters
         ----------
         X : array-like of shape (n_pairs, n_features)
             Embeddings of one kind.
-        Y : array-like of shape (n_pairs, n_y_features)
+        y : array-like of shape (n_pairs, n_y_features)
             Their partners. A row may repeat on either side, as an image with several captions does.
 
         Returns
@@ -152,7 +167,7 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         """
         with self._fitting():
             self._check_parameters()
-            pairs = self._read_pairs(X, Y, reset=True)
+            pairs = self._read_pairs(X, y, reset=True)
             widths = pairs.X.shape[1], pairs.Y.shape[1]
             width = self.n_components or min(widths)
             if width > min(widths):
@@ -164,14 +179,14 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
             self.y_mean_, self.y_weights_, self.y_bias_ = _multiplied_out(maps[1], anchor, width)
         return self
 
-    def transform(self, X: Any, Y: Any = None) -> Any:
-        """Map X, and Y if it is given, into the shared space.
+    def transform(self, X: Any, y: Any = None) -> Any:
+        """Map X, and y if it is given, into the shared space.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             Embeddings of the first kind.
-        Y : array-like of shape (n_other_samples, n_y_features), default=None
+        y : array-like of shape (n_other_samples, n_y_features), default=None
             Embeddings of the second kind. They need not be X's partners.
 
         Returns
@@ -181,7 +196,7 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         """
         check_is_fitted(self)
         Z = _project(self._read_x(X, reset=False), self.x_mean_, self.x_weights_, self.x_bias_)
-        return Z if Y is None else (Z, self.transform_y(Y))
+        return Z if y is None else (Z, self.transform_y(y))
 
     def transform_y(self, Y: Any) -> np.ndarray:
         """Map Y alone into the shared space.
@@ -199,7 +214,7 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         check_is_fitted(self)
         return _project(self._read_y(Y, reset=False), self.y_mean_, self.y_weights_, self.y_bias_)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows of X whose nearest row of y is their partner.
 
         Parameters
@@ -208,6 +223,8 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
             The queries.
         y : array-like of shape (n_pairs, n_y_features)
             Their partners. Where rows repeat, any partner of an equal query counts.
+        sample_weight : array-like of shape (n_pairs,), default=None
+            Weights of the queries.
 
         Returns
         -------
@@ -218,7 +235,8 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         pairs = self._read_pairs(X, y, reset=False)
         queries = _project(pairs.X, self.x_mean_, self.x_weights_, self.x_bias_)
         candidates = _project(pairs.Y, self.y_mean_, self.y_weights_, self.y_bias_)
-        return top_1(pairs._replace(X=queries, Y=candidates.astype(queries.dtype, copy=False)))
+        pairs = pairs._replace(X=queries, Y=candidates.astype(queries.dtype, copy=False))
+        return top_1(pairs, read_weights(sample_weight, len(queries)))
 
     @property
     def _n_features_out(self) -> int:
@@ -283,7 +301,10 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
 
     def _fit_maps(self, pairs: Pairs, width: int) -> tuple[Maps, float]:
         """Choose the settings on held-out pairs, and return the maps and their anchor."""
-        usable = ~(is_wild(pairs.X) | is_wild(pairs.Y))
+        usable = np.ones(len(pairs.X), bool)
+        if self.ignore_outliers:
+            usable = ~(find_outlying_rows(pairs.X) | find_outlying_rows(pairs.Y))
+        self.ignored_ = report_outliers(~usable, "X or y", "row {}".format)
         if usable.sum() < 2:
             raise ValueError("Aligning needs at least 2 pairs; got 1 sample.")
         for name, ids in (("X", pairs.x_ids), ("Y", pairs.y_ids)):

@@ -6,6 +6,7 @@ import narwhals as nw
 import numpy as np
 from sklearn.utils import check_array
 
+from .._inputs.arrays import without_torch
 from .._inputs.timestamps import read_times
 from ._sequence import EventSequence, refuse_times_by_type
 
@@ -18,7 +19,7 @@ def as_sequences(X: Any) -> list[EventSequence]:
         if isinstance(X, np.ndarray) and X.ndim == 3:
             refuse_times_by_type(X)
         holds_dates = getattr(getattr(X, "dtype", None), "kind", "f") in "Mm"
-        X = X if holds_dates else check_array(X, ensure_all_finite=False)
+        X = X if holds_dates else check_array(without_torch(X), ensure_all_finite=False)
     sequences = []
     for index, item in enumerate(X):
         try:

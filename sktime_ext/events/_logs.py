@@ -13,12 +13,10 @@ import numpy as np
 from .._inputs.attributes import read_attribute
 from .._inputs.labels import factorize, read_labels, warn_of_lookalikes
 from .._inputs.timestamps import Times, read_times
+from .._numerics.cleaning.outliers import find_large
 from ._sequence import EventSequence, is_infinity, read_event_times, take, take_features
 
-_FEWEST_TIMES = 30  # with fewer distinct times, any gap may be chance
-_MOST_STRAYS = 3
-_STRAY_GAP = 10  # times the longest ordinary pause of the whole log
-_STRAY_SHARE = 0.1  # of the log's duration; a shorter silence does little harm
+_HARMLESS_SILENCE = 0.1  # as a share of the log's duration
 
 
 def to_sequences(
@@ -202,29 +200,28 @@ def _read_ends(frame: Any, end: Any) -> tuple[Times | None, np.ndarray]:
 
 
 def _log_ends(stamps: Times, owner: np.ndarray, names: list[Any]) -> Times:
-    """Return the log's last time for each row, unless that is a stray far after all others.
+    """Return the log's last time for each row, unless that is an outlier far after all others.
 
     One mistyped year would otherwise tell the model that every sequence had long been silent.
     """
     times, rows = np.unique(stamps.values, return_index=True)
     last_rows = np.full(len(names), rows[-1])
-    if len(times) >= _FEWEST_TIMES:
-        pauses = np.diff(times.astype(np.float64))[len(times) // 2 :]
-        duration = 2 * pauses[:-_MOST_STRAYS].sum()  # from the later half: a stray may be early
-        longest = max(_STRAY_GAP * pauses[:-_MOST_STRAYS].max(), _STRAY_SHARE * duration)
-        is_stray = np.maximum.accumulate(pauses[-_MOST_STRAYS:] > longest)
-        if is_stray.any():
-            last_ordinary = rows[-1 - is_stray.sum()]
-            last_rows[:] = last_ordinary
-            late = np.flatnonzero(stamps.values > stamps.values[last_ordinary])
-            late = late[np.argsort(stamps.values[late])]
-            last_rows[owner[late]] = late
-            warnings.warn(
-                f"Sequence {names[owner[late[-1]]]!r} has a time far later than the rest of the "
-                f"log, at row {late[-1]}. It is not taken as the end of the other sequences. "
-                "Correct it, or pass end= to say when the log ends.",
-                stacklevel=3,
-            )
+    pauses = np.diff(times.astype(np.float64))[len(times) // 2 :]  # an outlier may also be early
+    is_long = find_large(pauses)
+    is_long &= pauses > _HARMLESS_SILENCE * 2 * pauses[~is_long].sum()
+    is_long[: -3 - len(times) // 100] = False  # a pause that many events follow is real
+    if is_long.any():
+        last_ordinary = rows[-1 - len(pauses) + is_long.argmax()]
+        last_rows[:] = last_ordinary
+        late = np.flatnonzero(stamps.values > stamps.values[last_ordinary])
+        late = late[np.argsort(stamps.values[late])]
+        last_rows[owner[late]] = late
+        warnings.warn(
+            f"Sequence {names[owner[late[-1]]]!r} has an outlier at row {late[-1]}: a time far "
+            "later than the rest of the log. It is not taken as the end of the other sequences. "
+            "Correct it, or pass end= to say when the log ends.",
+            stacklevel=3,
+        )
     return stamps[last_rows[owner]]
 
 

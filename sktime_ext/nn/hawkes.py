@@ -24,6 +24,7 @@ MEMORY_SPANS = (1 / 16, 1 / 2, 4.0, 32.0)  # from a burst to half of the default
 LOG_GAP_LEVELS = (-9.0, -7.0, -5.0, -4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0)
 CLOCK_HARMONICS = (1.0, 2.0, 3.0, 4.0)  # enough to tell office hours, or a weekend
 _EMBEDDING_SIZE = 0.3  # the initial standard deviation
+_MOST_SEQUENCES = 2**16 - 1  # in one call of CUDA's attention
 
 
 class LagAttentionBlock(nn.Module):
@@ -60,7 +61,15 @@ class LagAttentionBlock(nn.Module):
         projected = self.before_attention(x, phasors).permute(2, 0, 3, 1, 4)
         with torch.autocast(x.device.type, enabled=False):
             queries, keys, values = F.pad(projected, (0, 0, 1, 0))
-            read = F.scaled_dot_product_attention(queries[:, :, 1:], keys, values, bias)
+            if bias.requires_grad and not queries.requires_grad:
+                # CUDA's kernel fails where the mask alone needs a gradient.
+                queries = queries.detach().requires_grad_()
+            tensors = queries[:, :, 1:], keys, values, bias
+            if len(x) <= _MOST_SEQUENCES:
+                read = F.scaled_dot_product_attention(*tensors)
+            else:
+                parts = zip(*(tensor.split(_MOST_SEQUENCES) for tensor in tensors), strict=True)
+                read = torch.cat([F.scaled_dot_product_attention(*part) for part in parts])
         return self.after_attention(x, read.transpose(1, 2), phasors)
 
     def before_attention(self, x: Tensor, phasors: Tensor) -> Tensor:

@@ -11,11 +11,11 @@ from .._inputs.chunks import finite_samples, read_chunk
 from .._inputs.plausibility import warn_if_rescaled
 from .._numerics.hippo.measures import Settings
 from .._numerics.hippo.memory import Past, advance, empty_past
-from .._saved import Versioned
+from .._saved import Stream
 from ._hippo_batch import diverged
 
 
-class HiPPOStream(Versioned):
+class HiPPOStream(Stream):
     """The memory of one series that arrives in chunks. Made by :meth:`HiPPOFeaturizer.stream`.
 
     It holds one state per channel, or for an exact ``legt``, ``chebt`` or ``fout`` memory the

@@ -9,11 +9,11 @@ from .._inputs.channels import Names
 from .._inputs.chunks import finite_samples, read_chunk
 from .._inputs.plausibility import warn_if_rescaled
 from .._numerics.stft.frame_blocks import FrameBlocks
-from .._saved import Versioned
+from .._saved import Stream
 from ._stft_spectrum import Spectrum, too_large
 
 
-class STFTStream(Versioned):
+class STFTStream(Stream):
     """The frames of one series that arrives in chunks. Made by :meth:`STFTFeaturizer.stream`.
 
     It holds less than a frame of samples, and can be pickled at any point. Later changes to the

@@ -9,11 +9,12 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator, check_choice, check_count, check_output_size
+from .._base import Estimator, check_choice, check_count, check_output_size, report_outliers
 from .._inputs.holidays import plain_holidays, read_holidays
 from .._inputs.lazy import is_dask_array, map_cases
 from .._inputs.time_numbers import check_step
-from .._inputs.time_tables import read_targets, read_time_columns, without_strays
+from .._inputs.time_tables import read_time_columns
+from .._inputs.time_targets import outlying_rows, read_time_targets, target_series
 from .._inputs.timestamps import Times, describe_period, read_period
 from .._numerics.periods import calendar, priors
 from .._numerics.periods.calendar import ELAPSED, Clocks
@@ -70,6 +71,9 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
     holidays : dates, or mapping of dates to names, default=None
         Adds columns that mark holidays, the days around them, and each name. Include the dates
         that will be forecast. An object of the ``holidays`` package can be passed as it is.
+    ignore_outliers : bool, default=True
+        Whether to leave out, with a warning, the few rows whose time or target is far from all
+        others, unless the next row, a holiday or the same day of other years explains it.
 
     Attributes
     ----------
@@ -80,6 +84,8 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         The same periods as text, such as "1D", "12h" or "3.5D".
     wall_clock_ : ndarray of shape (n_features, n_periods)
         Which periods are the calendar's, and follow the wall clock of the zone seen at fit.
+    ignored_ : ndarray of int
+        The rows left out as outliers.
     n_features_in_ : int
         The number of columns seen at fit.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -122,6 +128,7 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         trend: bool | str = "auto",
         n_threads: int | None = None,
         holidays: Any = None,
+        ignore_outliers: bool = True,
     ) -> None:
         self.n_frequencies = n_frequencies
         self.spectrum = spectrum
@@ -131,6 +138,7 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         self.trend = trend
         self.n_threads = n_threads
         self.holidays = holidays
+        self.ignore_outliers = ignore_outliers
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose each column's origin, frequencies, special days and trend.
@@ -152,14 +160,28 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
             columns = read_time_columns(self, X, reset=True)
             n_rows = len(next(iter(columns.values())))
             uses_y = y is not None and spectrum in ("learned", "mercer")
-            targets = read_targets(y, n_rows) if uses_y else None
+            outputs, known = read_time_targets(y, n_rows) if uses_y else ([], np.ones(n_rows, bool))
             holidays = read_holidays(self.holidays)
             if holidays and not any(times.kind == "datetime" for times in columns.values()):
                 raise ValueError("holidays needs a column of datetimes, and X has none.")
-            self._columns_ = [
-                self._fit_column(what, times, spectrum, targets, holidays)
-                for what, times in columns.items()
-            ]
+            self._columns_, is_ignored = [], np.zeros(n_rows, bool)
+            for what, times in columns.items():
+                rows = np.flatnonzero(known & ~times.missing)
+                if len(rows) == 0:
+                    where = ", where y is known" * uses_y
+                    raise ValueError(f"{what} has no time that is not missing{where}.")
+                is_outlier = np.zeros(len(rows), bool)
+                if self.ignore_outliers:
+                    values = [output[rows] for output in outputs]
+                    is_outlier = outlying_rows(times[rows], values, list(holidays.values()))
+                kept, left_out = rows[~is_outlier], rows[is_outlier]
+                is_ignored[left_out] = True
+                series = target_series(times[kept], [o[kept] for o in outputs]) if uses_y else None
+                fit = self._fit_column(
+                    what, times[kept], times[left_out], spectrum, series, holidays
+                )
+                self._columns_.append(fit)
+            self.ignored_ = report_outliers(is_ignored, "the time or y", "row {}".format)
             waves = [column["encoding"].waves for column in self._columns_]
             self.periods_ = _padded([each.periods for each in waves], np.nan)
             self.wall_clock_ = _padded([each.clocks != ELAPSED for each in waves], False)
@@ -273,20 +295,12 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         self,
         what: str,
         times: Times,
+        outliers: Times,
         spectrum: Any,
-        targets: tuple[np.ndarray, np.ndarray] | None,
+        y: np.ndarray | None,
         holidays: dict[str, np.ndarray],
     ) -> dict[str, Any]:
         """Return a column's fitted state."""
-        usable = ~times.missing if targets is None else ~times.missing & targets[1]
-        if not usable.any():
-            raise ValueError(
-                f"{what} has no time that is not missing{', where y is known' * bool(targets)}."
-            )
-        usable, strays = without_strays(times, usable)
-        times = times if usable.all() else times[usable]
-        y = None if targets is None else targets[0][:, usable[targets[1]]]
-
         local = times.wall_clock(times.zone)
         origin, wall_origin = times.earliest(), local.earliest()
         elapsed = times.since(origin)
@@ -296,6 +310,7 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
         day_effects: Any = 0.0
         if encoding.calendar_origin is not None:
             clocks = Clocks(elapsed, wall, calendar.month_clock(wall, encoding.calendar_origin))
+            encoding = replace(encoding, months=calendar.month_grid(wall + wall_origin / 1e9))
             if holidays or y is not None:
                 encoding, day_effects = encoding.with_days(wall, holidays, y)
         if spectrum == "learned":
@@ -309,10 +324,15 @@ class BochnerTimeEncoder(TransformerMixin, Estimator):
                 )
             encoding = encoding.with_waves(waves)
             if y is not None and self.trend == "auto":
-                encoding = encoding.with_trends(clocks, y, np.zeros(len(waves.periods), bool))
+                encoding = encoding.with_trends(clocks, y, np.zeros(len(waves.periods), bool))[0]
+        outlying = outliers.since(origin)
         linear = self.trend != "auto" and bool(self.trend)
-        encoding = replace(encoding, linear=linear, strays=strays.since(origin))
-        reads_wall = encoding.waves.clocks.any() or encoding.listed or encoding.rules
+        encoding = replace(
+            encoding, linear=linear, outliers=outlying[(outlying < 0) | (outlying > span)]
+        )
+        reads_wall = (
+            encoding.waves.clocks.any() or encoding.listed or encoding.rules or encoding.months
+        )
         return {
             "kind": times.kind,
             "zone": times.zone,

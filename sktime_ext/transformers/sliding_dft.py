@@ -7,12 +7,12 @@ import numpy as np
 from .._base import check_count, check_output_size
 from .._inputs.chunks import finite_samples, read_chunk
 from .._numerics.stft.sliding import GROUP, make_turns, slide
-from .._saved import Versioned
+from .._saved import Stream
 from ._stft_settings import MAX_N_FFT
 from ._stft_spectrum import too_large
 
 
-class SlidingDFT(Versioned):
+class SlidingDFT(Stream):
     """The DFT of the last `n_fft` samples of a stream, after every sample.
 
     A sample costs O(n_bins), and the error does not grow with the stream. The state can be

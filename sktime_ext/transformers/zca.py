@@ -12,7 +12,7 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import Estimator, check_choice, check_count, check_output_size
+from .._base import Estimator, check_choice, check_count, check_output_size, report_outliers
 from .._inputs.arrays import result_dtype
 from .._inputs.cases import Cases, check_values
 from .._inputs.channel_rows import case_tables, map_channels
@@ -21,13 +21,14 @@ from .._inputs.lazy import is_dask_array, map_cases, reduce_cases, stand_in
 from .._inputs.rows import holds_series, read_rows
 from .._inputs.series import read_cases, read_series
 from .._inputs.weights import read_weights
+from .._numerics.cleaning.outliers import find_outlying_rows
 from .._numerics.whitening.maps import Whitening, solve
 from .._numerics.whitening.moments import MAX_DENSE_COLUMNS, Moments, diagonalise, measure, merge
 from .._numerics.whitening.row_blocks import affine, by_blocks, product_plus
-from .._numerics.whitening.sentinels import sentinel_rows
 from ._featurizer import check_input_features, refuse_frame_output
 
 METHODS = ("zca", "pca", "cholesky", "zca-cor", "pca-cor")
+Measured = tuple[Moments | None, np.ndarray]  # of some rows, with the mask of their outliers
 
 
 class ZCAWhitener(TransformerMixin, Estimator):
@@ -54,6 +55,9 @@ class ZCAWhitener(TransformerMixin, Estimator):
     n_threads : int or None, default=None
         Threads that share the blocks of rows. None follows the process's BLAS and OpenMP limits.
         A matrix product always runs on as many as BLAS allows.
+    ignore_outliers : bool, default=True
+        Whether to leave out, with a warning, the few rows that are far from all others and would
+        decide the variance of a column.
 
     Attributes
     ----------
@@ -70,6 +74,9 @@ class ZCAWhitener(TransformerMixin, Estimator):
         The shrinkage used.
     n_samples_seen_ : float
         The number of rows seen, or the sum of their weights.
+    ignored_ : ndarray of int
+        The rows that the last call left out as outliers. In series these are time points, counted
+        through all cases.
     n_features_in_ : int
         The number of columns, after a fit on a table.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -107,11 +114,13 @@ class ZCAWhitener(TransformerMixin, Estimator):
         n_components: int | float | None = None,
         shrinkage: float | str | None = "few-rows",
         n_threads: int | None = None,
+        ignore_outliers: bool = True,
     ) -> None:
         self.method = method
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.n_threads = n_threads
+        self.ignore_outliers = ignore_outliers
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the mean and the whitening matrix, in one pass and with no copy of X.
@@ -286,24 +295,25 @@ class ZCAWhitener(TransformerMixin, Estimator):
     def _n_squares(self, d: int) -> int:
         return 0 if self.shrinkage != "auto" else d if self.method.endswith("-cor") else 1
 
-    def _measure(self, data: np.ndarray | Cases, sample_weight: Any) -> Moments | None:
+    def _measure(self, data: np.ndarray | Cases, sample_weight: Any) -> Measured:
         weights = read_weights(sample_weight, len(data), allow_all_zero=True)
         if not isinstance(data, Cases):
             return self._measure_table(data, weights)
         with _naming_the_case(data):
-            return reduce(merge, starmap(self._measure_table, case_tables(data, weights)))
+            return reduce(_join, starmap(self._measure_table, case_tables(data, weights)))
 
-    def _measure_table(self, X: np.ndarray, weights: np.ndarray | None) -> Moments | None:
+    def _measure_table(self, X: np.ndarray, weights: np.ndarray | None) -> Measured:
         n_squares = self._n_squares(X.shape[1])
         moments = measure(X, weights, n_squares, self.n_threads)
         if moments is None or not np.isfinite(moments.mean).all():
             assert_all_finite(X, input_name="X")
-        elif (wild := sentinel_rows(X, moments)) is not None:
-            weights = ~wild * (1.0 if weights is None else weights)
-            return measure(X, weights, n_squares, self.n_threads)
-        return moments
+        elif self.ignore_outliers and _is_inflated(X, moments):
+            weights = np.ones(len(X)) if weights is None else weights
+            if (is_outlier := find_outlying_rows(X) & (weights > 0)).any():
+                return measure(X, weights * ~is_outlier, n_squares, self.n_threads), is_outlier
+        return moments, np.zeros(len(X), bool)
 
-    def _measure_block(self, block: np.ndarray, sample_weight: Any) -> Moments | None:
+    def _measure_block(self, block: np.ndarray, sample_weight: Any) -> Measured:
         return self._measure(clone(self)._read(block, reset=True), sample_weight)
 
     def _update(self, X: Any, sample_weight: Any) -> None:
@@ -318,9 +328,11 @@ class ZCAWhitener(TransformerMixin, Estimator):
         if seen is not None and seen.n_squares != self._n_squares(d):
             raise ValueError("shrinkage='auto' must be set, with its method, from the first call.")
         if lazy:
-            new = reduce_cases(clone(self)._measure_block, merge, X, sample_weight)
+            measured = reduce_cases(clone(self)._measure_block, _join, X, sample_weight)
         else:
-            new = self._measure(data, sample_weight)
+            measured = self._measure(data, sample_weight)
+        new, is_outlier = measured or (None, np.zeros(0, bool))
+        self.ignored_ = report_outliers(is_outlier, "X", "row {}".format)
         moments = merge(seen, new)
         self.n_samples_seen_ = moments.weight if moments else 0.0
         if moments is None:
@@ -366,6 +378,24 @@ class ZCAWhitener(TransformerMixin, Estimator):
             return partial(by_blocks, lambda rows: colour(rows) + self.mean_, width=d, dtype=dtype)
         matrix = colour(np.eye(width)).astype(dtype, copy=False)
         return partial(product_plus, matrix=matrix, offset=self.mean_.astype(dtype))
+
+
+def _join(a: Any, b: Any) -> Any:
+    """Join two `Measured`, either of which is None for an empty block."""
+    return (merge(a[0], b[0]), np.r_[a[1], b[1]]) if a and b else a or b
+
+
+def _is_inflated(X: np.ndarray, moments: Moments) -> bool:
+    """Say whether some column's deviation exceeds the range of a few rows, as outliers make it.
+
+    That spares clean data a second pass.
+    """
+    if moments.products is None or len(X) < 32:
+        return False
+    sample = np.sort(X[:: len(X) // 32][:32].astype(np.float64), axis=0)
+    usual = sample[-2] - sample[1]
+    variances = moments.products.diagonal()[: X.shape[1]] / moments.weight
+    return bool(((usual > 0) & (variances > usual**2)).any())
 
 
 @contextmanager

@@ -4,11 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..outliers import fences
-
 TEMPERATURES = np.geomspace(0.0125, 0.4, 13)
 _BLOCK = 2048  # rows; a block of similarities is this squared
-_WILD_ROW = 10  # a gap of this many times the largest distance of the other rows from the middle
 
 
 class Pairs(NamedTuple):
@@ -61,7 +58,7 @@ def contrastive_losses(pairs: Pairs) -> np.ndarray:
     return losses
 
 
-def top_1(pairs: Pairs) -> float:
+def top_1(pairs: Pairs, weights: np.ndarray | None = None) -> float:
     """Return the share of the rows of X whose nearest row of Y is a partner. All are unit rows."""
     n = len(pairs.X)
     nearest, best = np.zeros(n, np.intp), np.full(n, -np.inf)
@@ -74,16 +71,7 @@ def top_1(pairs: Pairs) -> float:
             nearest[rows] = np.where(highest > best[rows], first + columns, nearest[rows])
             best[rows] = np.maximum(highest, best[rows])
     known = pairs.x_ids * n + pairs.y_ids
-    return float(np.isin(pairs.x_ids * n + pairs.y_ids[nearest], known).mean())
-
-
-def is_wild(X: np.ndarray) -> np.ndarray:
-    """Mark the few rows that lie far from all the others, as a row of -9999 does."""
-    middle = np.median(X[:: 1 + len(X) // 255], axis=0)
-    blocks = (X[start : start + _BLOCK] - middle for start in range(0, len(X), _BLOCK))
-    distances = np.concatenate([np.abs(block).max(axis=1) for block in blocks]).astype(float)
-    # Rows at distance 0 make the range that `fences` compares gaps with start there.
-    return distances > fences(np.append(distances, np.zeros(len(X))), _WILD_ROW)[1]
+    return float(np.average(np.isin(pairs.x_ids * n + pairs.y_ids[nearest], known), 0, weights))
 
 
 def _row_ids(X: np.ndarray) -> np.ndarray:

@@ -55,13 +55,14 @@ def place_rows(
     bounds: np.ndarray,
     step: float,
     slack: float,
+    jitter: float,
     cells: np.ndarray,
-) -> tuple[float, int]:
+) -> tuple[int, int]:
     """Put each row in cell ``floor(position + slack)`` of its case; the position is in steps.
 
-    Returns the largest distance from a position to the start of its cell, and that row.
+    Returns how many rows are further than `jitter` from the start of their cell, and the first.
     """
-    worst, worst_row = 0.0, 0
+    n_off = first_off = 0
     for row in range(len(cases)):
         case = cases[row]
         if case < 0:
@@ -70,9 +71,9 @@ def place_rows(
         position = (times[row] - first[case]) / step
         cell = np.int64(position + slack)
         cells[row] = min(bounds[case] + cell, bounds[case + 1] - 1)
-        if abs(position - cell) > worst:
-            worst, worst_row = abs(position - cell), row
-    return worst, worst_row
+        if abs(position - cell) > jitter:
+            n_off, first_off = n_off + 1, first_off if n_off else row
+    return n_off, first_off
 
 
 @kernel

@@ -63,6 +63,30 @@ def month_clock(wall: np.ndarray, origin: float) -> np.ndarray:
     return wall + (shifts[:-1] - shifts[-1])
 
 
+def month_grid(seconds: np.ndarray) -> list[int]:
+    """Describe times that are all at the start, or all on the last day, of their months.
+
+    The result is the first month since 1970, the months per step, and the seconds from a month's
+    start to its time, which count back from the next start for last days. It is empty otherwise.
+    """
+    for stamps in (seconds[:_FEWEST_GAPS], seconds):  # most times fail on the first few
+        months = (stamps + DAY).astype("M8[s]").astype("M8[M]")
+        offsets = stamps - months.astype("M8[s]").astype(np.float64)
+        if np.ptp(offsets) > 0 or offsets[0] >= DAY:
+            return []
+    numbers = np.unique(months.astype(np.int64))
+    if len(numbers) <= _FEWEST_GAPS:
+        return []
+    return [int(numbers[0]), int(np.gcd.reduce(np.diff(numbers))), int(offsets[0])]
+
+
+def to_month_grid(seconds: np.ndarray, first: int, step: int, offset: int) -> np.ndarray:
+    """Return the time of a `month_grid` that stands for the month or quarter of each time."""
+    months = seconds.astype("M8[s]").astype("M8[M]").astype(np.int64)
+    months += (first - months) % -step + step * (offset < 0)
+    return months.astype("M8[M]").astype("M8[s]").astype(np.float64) + offset
+
+
 def given_periods(
     cycles: np.ndarray, n_each: int, n_in_all: int | None, times: Clocks, *, on_calendar: bool
 ) -> tuple[np.ndarray, np.ndarray]:

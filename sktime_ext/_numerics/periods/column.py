@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .calendar import DAY, MONTHS, Clocks, month_clock
+from .calendar import DAY, MONTHS, YEAR, Clocks, month_clock, to_month_grid
 from .days import Rule, find_rules, holiday_days, mark_days
 from .level import FEWEST_BINS, N_BINS, Level
 from .search import fill_periods, learn_periods
@@ -38,7 +38,8 @@ class Encoding:
     holiday_waves: list[int] = field(default_factory=list)  # features repeated for holidays alone
     trends: list[Trend] = field(default_factory=list)
     linear: bool = False  # whether the last feature runs from 0 to 1 over the span
-    strays: np.ndarray = field(default_factory=lambda: np.empty(0))  # wild training times
+    outliers: np.ndarray = field(default_factory=lambda: np.empty(0))  # among the training times
+    months: list[int] = field(default_factory=list)  # the `month_grid` of the training times
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
@@ -75,6 +76,10 @@ class Encoding:
 
     def clocks(self, elapsed: np.ndarray, wall: np.ndarray) -> Clocks:
         """Return the times on every clock that the waves read."""
+        if self.calendar_origin is not None and self.months:
+            seconds = np.nan_to_num(wall) + self.calendar_origin
+            shift = to_month_grid(seconds, *self.months) - seconds
+            elapsed, wall = elapsed + shift, wall + shift
         if self.calendar_origin is None or MONTHS not in self.waves.clocks.tolist():
             return Clocks(elapsed, wall, wall)
         return Clocks(elapsed, wall, month_clock(wall, self.calendar_origin))
@@ -95,7 +100,7 @@ class Encoding:
                 column += 1
         share = times.elapsed / self.span
         # One row with a trend far out of range would decide the next model's slope.
-        share[np.isin(times.elapsed, self.strays)] = 0.5
+        share[np.isin(times.elapsed, self.outliers)] = 0.5
         for trend in self.trends:
             level = np.zeros(len(share)) if trend.level is None else trend.level.at(share)
             for values in trend.columns(level, features):
@@ -119,14 +124,13 @@ class Encoding:
             step = int(np.median(np.diff(days))) if len(days) > 1 else 1
             listed = holiday_days(holidays, step if step <= 31 else 1)
             # A column that is constant in training has nothing to teach. The first always stays.
-            marks = mark_days(days, list(listed.values()), [], every)
+            marks = mark_days(days, listed, [], every)
             varies = np.r_[True, np.ptp(marks[:, 1:].astype(int), axis=0) > 0]
             listed = {name: listed[name] for name, kept in zip(listed, varies, strict=True) if kept}
         if targets is None:
             return replace(self, holidays=every, listed=listed), 0.0
         means = np.array([np.bincount(day_of, row) for row in targets]) / np.bincount(day_of)
-        known = mark_days(days, list(listed.values()), [], every)
-        rules, effects = find_rules(days, means, known, every)
+        rules, effects = find_rules(days, means, listed, every)
         return replace(self, holidays=every, listed=listed, rules=rules), effects[:, day_of]
 
     def with_waves(self, waves: Waves) -> Self:
@@ -138,35 +142,50 @@ class Encoding:
         return replace(self, waves=waves, holiday_waves=repeated)
 
     def with_learned(
-        self, times: Clocks, targets: np.ndarray, day_effects: Any, n: int, trend: bool | str
+        self,
+        times: Clocks,
+        targets: np.ndarray,
+        effects: Any,
+        n: int,
+        trend: bool | str,
+        knows_steps: bool = False,
     ) -> Self:
-        """Set up to `n` sinusoids from the periods of `targets`; "auto" adds their trends too."""
+        """Set up to `n` sinusoids from the periods of `targets`; "auto" adds their trends too.
+
+        `effects` are the parts of the targets that are known not to be periodic.
+        """
         # The calendar has no cycle shorter than a second.
         has_calendar = self.calendar_origin is not None and self.span >= 1
-        periodic = targets - day_effects
+        periodic = targets - effects
         found = learn_periods(times, periodic, n, has_calendar=has_calendar, trend=trend)
         uses_calendar = found.clocks.any()
         learned = found if uses_calendar else fill_periods(found, times.elapsed, n, any_shape=False)
         waves = make_waves(learned.periods, learned.clocks, times if uses_calendar else None)
         fitted = self.with_waves(waves)
         if trend == "auto":
-            fitted = fitted.with_trends(times, targets, learned.is_significant)
+            fitted, steps = fitted.with_trends(times, targets, learned.is_significant)
+            if steps.any() and not knows_steps:  # they have passed for periods, or hidden some
+                return self.with_learned(times, targets, effects + steps, n, trend, True)
         if uses_calendar or fitted.trends:
             return fitted
         learned = fill_periods(found, times.elapsed, n, any_shape=True)
         return self.with_waves(make_waves(learned.periods, learned.clocks))
 
-    def with_trends(self, times: Clocks, targets: np.ndarray, is_significant: np.ndarray) -> Self:
-        """Add the columns that carry the trend of each of `targets`.
+    def with_trends(
+        self, times: Clocks, targets: np.ndarray, is_significant: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
+        """Add the columns that carry the trend of each of `targets`, and return its steps too.
 
         `is_significant` marks the periods that are known to be in the targets.
         """
-        rows = np.argsort(times.elapsed)
+        rows, shares = np.argsort(times.elapsed), times.elapsed / self.span
+        all_steps = np.zeros(targets.shape)
         if len(rows) < FEWEST_BINS:
-            return self
+            return self, all_steps
         if len(rows) > _TREND_ROWS:  # at random, since every k-th row could miss a cycle's phases
             rng = np.random.default_rng(0)
-            rows = rows[np.sort(rng.choice(len(rows), _TREND_ROWS, replace=False))]
+            chosen = rng.choice(len(rows), _TREND_ROWS, replace=False)
+            rows = rows[np.union1d(chosen, range(len(rows) - N_BINS, len(rows)))]  # and the latest
         times, n_periods = times.take(rows), len(self.waves.periods)
         kept = np.arange(min(n_periods, _TREND_PERIODS))
         leading = replace(self, waves=Waves(*(each[kept] for each in self.waves)), holiday_waves=[])
@@ -179,14 +198,16 @@ class Encoding:
         places = np.r_[kept, n_periods + kept, 2 * n_periods + np.arange(n_marks)]
         features[:, : 2 * len(kept)] *= np.sqrt(len(kept) / n_periods)
         trends = []
-        for target in targets:
-            trend = fit_trend(times.elapsed / self.span, target[rows], features, doubtful)
+        year = np.inf if self.calendar_origin is None else YEAR / self.span
+        for target, out in zip(targets, all_steps, strict=True):
+            trend, steps = fit_trend(shares[rows], target[rows], features, doubtful, year)
+            out[:] = steps.at(shares)
             if trend.base is not None:
                 weights = np.zeros((2, 2 * n_periods + n_marks))
                 weights[:, places] = trend.base, trend.growth
                 trend = Trend(trend.level, *weights)
             trends += [trend] * bool(trend.names())
-        return replace(self, trends=trends)
+        return replace(self, trends=trends), all_steps
 
     def _days(self, wall: np.ndarray) -> np.ndarray:
         first_day, start = divmod(self.calendar_origin or 0.0, DAY)
@@ -195,7 +216,7 @@ class Encoding:
 
     def _marks(self, wall: np.ndarray) -> np.ndarray:
         days, day_of = np.unique(self._days(wall), return_inverse=True)
-        return mark_days(days, list(self.listed.values()), self.rules, self.holidays)[day_of]
+        return mark_days(days, self.listed, self.rules, self.holidays)[day_of]
 
 
 def numbered(names: list[str]) -> list[str]:

@@ -15,7 +15,8 @@ _FEWEST_REPEATS = 3
 _MOST_RULES = 24
 _THRESHOLD = 4.8  # standard errors; noise passes it for one of the 900 rules in 1 of 700 fits
 _SMALLEST_EFFECT = 0.15  # of the target's standard deviation
-_NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
+# A day is compared with this many on each side, and a holiday's effect can reach as far.
+_REACH = 7
 
 
 class Rule(NamedTuple):
@@ -32,12 +33,17 @@ class Rule(NamedTuple):
             month, week, weekday = self.value // 35, self.value % 35 // 7, self.value % 7
             name = f"{_WEEKDAY_NAMES[weekday]}_{week + 1}"
             return f"{_MONTH_NAMES[month]}_{name}" if self.field == "weekday_of_year" else name
+        if self.field.startswith("holiday"):
+            offset = self.value - _REACH
+            return f"{self.field}_{'plus' if offset > 0 else 'minus'}_{abs(offset)}"
         if self.field.startswith("last"):
             return self.field if self.value == 1 else f"{self.field}_minus_{self.value - 1}"
         return f"{self.field}_{self.value}"
 
 
-def date_fields(days: np.ndarray, holidays: np.ndarray) -> dict[str, np.ndarray]:
+def date_fields(
+    days: np.ndarray, listed: Mapping[str, np.ndarray], holidays: np.ndarray
+) -> dict[str, np.ndarray]:
     """Return the fields that rules can test, in order of preference; -1 matches no rule."""
     dates = days.astype("M8[D]")
     months = dates.astype("M8[M]")
@@ -62,7 +68,26 @@ def date_fields(days: np.ndarray, holidays: np.ndarray) -> dict[str, np.ndarray]
         "weekday_of_month": weekday_of_month,
         "date": 32 * month + day,
         "weekday_of_year": 35 * month + weekday_of_month,
-    }
+    } | {name: _offsets(days, some) for name, some in listed.items() if name.startswith("holiday")}
+
+
+def _offsets(days: np.ndarray, holidays: np.ndarray) -> np.ndarray:
+    """Return `_REACH` plus the days since the nearest holiday, or -1 if that is further off."""
+    if len(holidays) == 0:
+        return np.full(len(days), -1)
+    offsets = days - holidays[np.searchsorted((holidays[1:] + holidays[:-1]) / 2, days)]
+    return np.where(abs(offsets) <= _REACH, offsets + _REACH, -1)
+
+
+def is_special(days: np.ndarray, stands_out: np.ndarray, holidays: list[np.ndarray]) -> np.ndarray:
+    """Mark the rows on holidays, and on a day of the calendar that `stands_out` in most years."""
+    distinct, day_of = np.unique(days, return_inverse=True)
+    every = np.concatenate([np.arange(0), *holidays])
+    special, has_one = np.isin(distinct, every), np.bincount(day_of, stands_out) > 0
+    for values in date_fields(distinct, {}, every).values():
+        counts = np.bincount(values + 1, has_one)
+        special |= ((counts > 1) & (counts > np.bincount(values + 1) / 2))[values + 1]
+    return special[day_of]
 
 
 def weekdays(days: np.ndarray) -> np.ndarray:
@@ -100,30 +125,30 @@ def holiday_days(holidays: Mapping[str, np.ndarray], step: int) -> dict[str, np.
 
 
 def mark_days(
-    days: np.ndarray, listed: list[np.ndarray], rules: list[Rule], holidays: np.ndarray
+    days: np.ndarray, listed: Mapping[str, np.ndarray], rules: list[Rule], holidays: np.ndarray
 ) -> np.ndarray:
     """Return booleans of shape (n_days, n_columns): one column per list, then one per rule."""
     marks = np.empty((len(days), len(listed) + len(rules)), bool)
-    for column, some in enumerate(listed):
+    for column, some in enumerate(listed.values()):
         marks[:, column] = np.searchsorted(some, days) < np.searchsorted(some, days, "right")
     if rules:
-        fields = date_fields(days, holidays)
+        fields = date_fields(days, listed, holidays)
         marks[:, len(listed) :] = np.transpose([fields[field] == value for field, value in rules])
     return marks
 
 
 def find_rules(
-    days: np.ndarray, means: np.ndarray, known: np.ndarray, holidays: np.ndarray
+    days: np.ndarray, means: np.ndarray, listed: Mapping[str, np.ndarray], holidays: np.ndarray
 ) -> tuple[list[Rule], np.ndarray]:
     """Return the rules whose days stand out, and the effect of all marked days on each series.
 
-    `days` are distinct and sorted, `means` has shape (n_series, n_days), and `known` holds the
-    columns of `mark_days` that are there in any case.
+    `days` are distinct and sorted, `means` has shape (n_series, n_days), and the `listed` days
+    have their columns in any case.
     """
     effects = np.zeros(means.shape)
     if len(days) < _FEWEST_DAYS or np.median(np.diff(days)) > 2:
         return [], effects
-    fields = date_fields(days, holidays)
+    fields, known = date_fields(days, listed, holidays), mark_days(days, listed, [], holidays)
     rules: list[Rule] = []
     for series, effect in zip(means, effects, strict=True):
         spikes = _spikes(days, series)
@@ -141,13 +166,15 @@ def find_rules(
 
 def _spikes(days: np.ndarray, series: np.ndarray) -> np.ndarray:
     """Return how far each day is from the days around it, once weekdays are allowed for."""
-    around = np.clip(np.arange(len(days))[:, None] + _NEIGHBOURS, 0, len(days) - 1)
+    around = np.clip(
+        np.arange(len(days))[:, None] + np.r_[-_REACH:0, 1 : _REACH + 1], 0, len(days) - 1
+    )
     weekday = weekdays(days)
     adjusted = series.copy()
     for baseline in (np.mean, np.median):  # the mean is unbiased while the weekdays still differ
         spikes = adjusted - baseline(adjusted[around], axis=1)
         for each in np.unique(weekday):
-            adjusted[weekday == each] -= np.median(spikes[weekday == each]) * 6 / 7
+            adjusted[weekday == each] -= np.median(spikes[weekday == each])
     return adjusted - np.median(adjusted[around], axis=1)
 
 
@@ -158,7 +185,7 @@ def _best_rule(fields: dict[str, np.ndarray], rest: np.ndarray, smallest: float)
         counts = np.bincount(values + 1)
         means = np.bincount(values + 1, rest) / np.maximum(counts, 1)
         gains = counts * means**2
-        # One wild day makes its group's own variance large, and so cannot pass for a rule.
+        # One outlier makes its group's own variance large, and so cannot pass for a rule.
         variances = (np.bincount(values + 1, rest**2) - gains) / np.maximum(counts - 1, 1)
         passes = gains > _THRESHOLD**2 * np.maximum(variances, noise)
         passes &= (counts >= _FEWEST_REPEATS) & (np.abs(means) > smallest)

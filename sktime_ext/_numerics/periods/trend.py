@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .level import Level, fit_level
+from .steps import Steps, find_steps, running_median
 
 # With this sum of squares, Ridge's default penalty shrinks a column's weight by 0.1%.
 _SUM_OF_SQUARES = 1000
 # With fewer rows that penalty shrinks the weights of 32 cosines and sines by over 6%.
 _FEW_ROWS = 1000
-_SPIKE = 10  # standard deviations; real series have heavy tails
 
 
 class Trend(NamedTuple):
@@ -37,23 +37,51 @@ class Trend(NamedTuple):
 
 
 def fit_trend(
-    times: np.ndarray, target: np.ndarray, features: np.ndarray, is_doubtful: np.ndarray
-) -> Trend:
-    """Split a target into a level and cycles, at sorted times in [0, 1].
+    times: np.ndarray,
+    target: np.ndarray,
+    features: np.ndarray,
+    is_doubtful: np.ndarray,
+    year: float,
+) -> tuple[Trend, Steps]:
+    """Split a target into a level and cycles, at sorted times in [0, 1]. The level has the steps.
 
     `features` are periodic. `is_doubtful` marks the slow ones that drift could pass for.
     """
-    sure = features[:, ~is_doubtful]
-    smooth = np.polynomial.legendre.legvander(2 * times - 1, 3 if len(times) > 24 else 1)
-    weights = _least_squares(np.hstack([smooth, sure]), target)
-    rough_level = _standardised(smooth @ weights[: smooth.shape[1]])
-    base, growth = _fit_cycles(sure, target - smooth @ weights[: smooth.shape[1]], rough_level)
-    rest = _without_spikes(target - sure @ base - rough_level * (sure @ growth))
-    seasons = features[:, is_doubtful]
+    sure, seasons = features[:, ~is_doubtful], features[:, is_doubtful]
+    rest = _without_cycles(times, target, sure, np.zeros(len(times)))
+    steps = find_steps(times, rest, year)
+    if len(steps.knots):  # the cycles have taken up a part of them
+        steps = find_steps(times, _without_cycles(times, target, sure, steps.at(times)), year)
+        rest = _without_cycles(times, target, sure, steps.at(times)) - steps.at(times)
+    # Spikes saturate at twice a large step between rows, so that the level follows none. On a
+    # straight line, that is how far the last value is from its running median.
+    medians, reach = running_median(rest), 2 * np.quantile(abs(np.diff(rest)), 0.9)
+    rest = rest.clip(medians - reach, medians + reach)
     level = fit_level(times, rest, seasons / (np.abs(seasons).max(initial=0) or 1))
+    if len(steps.knots):
+        smooth = level or Level(np.array([-1.0, 0, 1, 2]), np.zeros(4), False)
+        knots = np.union1d(smooth.knots, steps.knots)
+        level = Level(knots, smooth.at(knots) + steps.at(knots), smooth.has_slope)
+    return _with_cycles(level, times, target, features), steps
+
+
+def _without_cycles(
+    times: np.ndarray, target: np.ndarray, features: np.ndarray, steps: np.ndarray
+) -> np.ndarray:
+    """Take out the cycles, which are fitted beside a polynomial and these steps."""
+    smooth = np.polynomial.legendre.legvander(2 * times - 1, 3 if len(times) > 24 else 1)
+    smooth = np.column_stack([smooth, steps])
+    level = smooth @ _least_squares(np.hstack([smooth, features]), target)[: smooth.shape[1]]
+    base, growth = _fit_cycles(features, target - level, _standardised(level))
+    return target - features @ base - _standardised(level) * (features @ growth)
+
+
+def _with_cycles(
+    level: Level | None, times: np.ndarray, target: np.ndarray, features: np.ndarray
+) -> Trend:
+    """Scale the level, and add a column of cycles if they grow with it or the rows are few."""
     if level is None and len(times) >= _FEW_ROWS:
         return Trend(None, None, None)
-
     heights = np.zeros(len(times)) if level is None else level.at(times)
     scale = np.sqrt(max(1, _SUM_OF_SQUARES / len(times)))
     base, growth = _fit_cycles(features, target - heights, _standardised(heights))
@@ -87,14 +115,6 @@ def _fit_cycles(
     if rate:
         base = _least_squares(centred * (1 + rate * level)[:, None], rest - rest.mean())
     return base, rate * base
-
-
-def _without_spikes(values: np.ndarray) -> np.ndarray:
-    """Replace lone values that are far from both of their neighbours."""
-    padded = np.pad(values, 2, "reflect")
-    medians = np.median(np.lib.stride_tricks.sliding_window_view(padded, 5), axis=1)
-    noise = np.quantile(np.abs(np.diff(values)), 0.9) / 2.33  # the deviation, for normal noise
-    return np.where(np.abs(values - medians) > _SPIKE * noise, medians, values)
 
 
 def _least_squares(design: np.ndarray, target: np.ndarray) -> np.ndarray:

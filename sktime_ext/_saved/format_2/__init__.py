@@ -4,13 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 from .conformer import upgrade_backbone, upgrade_blend
+from .outliers import add_ignored, upgrade_time_encoder
 from .quick import upgrade_filter_bank, upgrade_quick_estimator
 
 STEPS: dict[str, list[Callable[[dict[str, Any]], None]]] = {
+    "BochnerTimeEncoder": [add_ignored, upgrade_time_encoder],
     "ConformerClassifier": [upgrade_backbone, upgrade_blend],
-    "ConformerRegressor": [upgrade_backbone, upgrade_blend],
+    "ConformerRegressor": [add_ignored, upgrade_backbone, upgrade_blend],
     "ConformerSegmenter": [upgrade_backbone],
+    "ContrastiveAligner": [add_ignored],
     "HiPPOClassifier": [upgrade_quick_estimator],
     "HiPPOFilterBank": [upgrade_filter_bank],
-    "HiPPORegressor": [upgrade_quick_estimator],
+    "HiPPORegressor": [add_ignored, upgrade_quick_estimator],
+    "TransformerHawkesRegressor": [add_ignored],
+    "ZCAWhitener": [add_ignored],
 }

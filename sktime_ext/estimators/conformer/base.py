@@ -118,15 +118,6 @@ class BaseConformer(NeuralEstimator):
         return tags
 
 
-def class_indices(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return each label's place in `classes`. Only validation labels can be new."""
-    distinct, places = np.unique(labels, return_inverse=True)
-    index = {label: i for i, label in enumerate(classes.tolist())}
-    if new := [label for label in distinct.tolist() if label not in index]:
-        raise ValueError(f"y_val has the label {new[0]!r}, which no training case has.")
-    return np.array([index[label] for label in distinct.tolist()], np.int64)[places]
-
-
 def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Return each class's weight, given its total sample weight. An absent class gets 1."""
     present, weights = np.flatnonzero(totals), np.ones(len(classes))

@@ -9,9 +9,9 @@ from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from ..._inputs.targets import accuracy, read_classes
+from ..._inputs.targets import accuracy, check_classes, class_indices, is_multilabel, read_classes
 from ..._training.estimator import has_validation
-from .base import class_indices, class_weights
+from .base import class_weights
 from .whole_series import Labelled, WholeSeriesConformer
 
 
@@ -146,33 +146,31 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | int | str = "auto",
     ) -> None:
-        super().__init__(
-            d_model=d_model,
-            n_layers=n_layers,
-            n_heads=n_heads,
-            kernel_size=kernel_size,
-            subsampling=subsampling,
-            pooling=pooling,
-            dropout=dropout,
-            normalize=normalize,
-            augment=augment,
-            blend=blend,
-            n_features=n_features,
-            n_threads=n_threads,
-            max_epochs=max_epochs,
-            batch_size=batch_size,
-            lr=lr,
-            weight_decay=weight_decay,
-            early_stopping=early_stopping,
-            validation_fraction=validation_fraction,
-            callbacks=callbacks,
-            warm_start=warm_start,
-            checkpoint=checkpoint,
-            device=device,
-            precision=precision,
-            random_state=random_state,
-            verbose=verbose,
-        )
+        self.d_model = d_model
+        self.n_layers = n_layers
+        self.n_heads = n_heads
+        self.kernel_size = kernel_size
+        self.subsampling = subsampling
+        self.pooling = pooling
+        self.dropout = dropout
+        self.normalize = normalize
+        self.augment = augment
+        self.blend = blend
+        self.n_features = n_features
+        self.n_threads = n_threads
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.callbacks = callbacks
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.device = device
+        self.precision = precision
+        self.random_state = random_state
+        self.verbose = verbose
         self.class_weight = class_weight
 
     def fit(
@@ -276,20 +274,13 @@ class ConformerClassifier(ClassifierMixin, WholeSeriesConformer):
 
     def _set_classes(self, y: np.ndarray) -> bool:
         """Set `classes_`, and say whether they need a new last layer."""
-        multilabel = y.ndim == 2
-        if multilabel and self.class_weight is not None:
-            raise ValueError(
-                "class_weight needs one label per case, but y has several columns. Weight the "
-                "cases with sample_weight."
-            )
+        multilabel = is_multilabel(y, self.class_weight)
         classes = np.arange(y.shape[1]) if multilabel else np.unique(y)
         if self._warm and multilabel == self._multilabel_:
             new, known = set(classes), set(self.classes_)
             if new == known or (new < known and not multilabel):
                 return False
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {classes[0]}; it takes two to classify.")
-        self.classes_, self._multilabel_ = classes, multilabel
+        self.classes_, self._multilabel_ = check_classes(classes), multilabel
         return True
 
     def _class_weights(self, codes: np.ndarray, weight: np.ndarray) -> np.ndarray | None:

@@ -1,13 +1,16 @@
 """Numbers for each whole series."""
 
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+import torch
 from sklearn.utils import Tags
 
-from ..._inputs.targets import read_numbers, without_wild_targets
+from ..._inputs.outlying_targets import outlying_targets
+from ..._inputs.targets import read_numbers
 from ..._training.estimator import has_validation
+from .._scoring import SeriesRegressorMixin
 from .whole_series import WholeSeriesConformer
 
 # Cases this short are the rows of a table, for which scikit-learn expects a float64 result not to
@@ -15,7 +18,7 @@ from .whole_series import WholeSeriesConformer
 _TABLE_WIDTH = 4
 
 
-class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
+class ConformerRegressor(SeriesRegressorMixin, WholeSeriesConformer):
     """Predict one or many numbers from each whole series, with a Conformer.
 
     It is the network of :class:`ConformerClassifier`, trained on the squared error of targets
@@ -79,6 +82,9 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
         Seeds the weights, the batches, the dropout and the augmentation.
     verbose : bool or "auto", default="auto"
         Whether to show a progress bar. "auto" does on a terminal and in a notebook.
+    ignore_outliers : bool, default=True
+        Whether to leave out, with a warning, the few targets that are far from all others and
+        that their series do not explain.
 
     Attributes
     ----------
@@ -94,6 +100,8 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
         The network.
     history_ : list of dict
         Each epoch's losses, learning rate and duration.
+    ignored_ : ndarray of int
+        The cases left out as outliers.
     n_channels_in_ : int
         The number of channels.
     channel_names_in_ : ndarray of shape (n_channels,)
@@ -113,6 +121,63 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
 
     target_mean_: np.ndarray
     target_scale_: np.ndarray
+
+    def __init__(
+        self,
+        *,
+        d_model: int = 64,
+        n_layers: int = 2,
+        n_heads: int = 4,
+        kernel_size: int = 7,
+        subsampling: int | str = "auto",
+        pooling: str = "mean-max",
+        dropout: float = 0.0,
+        normalize: str = "auto",
+        augment: bool | str = "auto",
+        blend: float | str = "auto",
+        n_features: int | str = "auto",
+        n_threads: int | None = None,
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        lr: float = 0.005,
+        weight_decay: float = 0.4,
+        early_stopping: bool | str = "auto",
+        validation_fraction: float = 0.15,
+        callbacks: list[Any] | None = None,
+        warm_start: bool = False,
+        checkpoint: str | PathLike[str] | None = None,
+        device: str | torch.device = "auto",
+        precision: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool | int | str = "auto",
+        ignore_outliers: bool = True,
+    ) -> None:
+        self.d_model = d_model
+        self.n_layers = n_layers
+        self.n_heads = n_heads
+        self.kernel_size = kernel_size
+        self.subsampling = subsampling
+        self.pooling = pooling
+        self.dropout = dropout
+        self.normalize = normalize
+        self.augment = augment
+        self.blend = blend
+        self.n_features = n_features
+        self.n_threads = n_threads
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.callbacks = callbacks
+        self.warm_start = warm_start
+        self.checkpoint = checkpoint
+        self.device = device
+        self.precision = precision
+        self.random_state = random_state
+        self.verbose = verbose
+        self.ignore_outliers = ignore_outliers
 
     def fit(
         self,
@@ -151,7 +216,9 @@ class ConformerRegressor(RegressorMixin, WholeSeriesConformer):
             data = self._read_training(
                 X, read_numbers(y, type(self).__name__), sample_weight, groups
             )
-            data = data._replace(weight=without_wild_targets(data.y, data.weight)).counted()
+            self.ignored_ = outlying_targets(data.cases, data.y, data.weight * self.ignore_outliers)
+            is_kept = ~np.isin(np.arange(len(data.y)), self.ignored_)
+            data = data._replace(weight=data.weight * is_kept).counted()
             new_head = not (self._warm and self.target_mean_.shape == data.y.shape[1:])
             if new_head:
                 self.target_mean_ = np.asarray(data.y.mean(axis=0))

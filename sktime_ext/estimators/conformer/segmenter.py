@@ -12,11 +12,17 @@ from sklearn.utils import Tags
 from ..._base import check_count, check_output_size
 from ..._inputs.cases import Cases
 from ..._inputs.series import read_series
-from ..._inputs.targets import PartialLabels, accuracy, read_partial_labels
+from ..._inputs.targets import (
+    PartialLabels,
+    accuracy,
+    check_classes,
+    class_indices,
+    read_partial_labels,
+)
 from ..._inputs.weights import read_weights
 from ..._training.estimator import has_validation
 from . import sizing
-from .base import MAX_FRAMES, BaseConformer, class_indices, class_weights
+from .base import MAX_FRAMES, BaseConformer, class_weights
 from .data import SeriesData
 from .network import SegmentNetwork
 from .scaling import measure_scaling
@@ -290,9 +296,7 @@ class ConformerSegmenter(BaseConformer):
         classes = np.unique(np.concatenate([np.unique(row) for row in labels if len(row)]))
         if self._warm and set(classes) <= set(self.classes_):
             return False
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {classes[0]}; it takes two to classify.")
-        self.classes_ = classes
+        self.classes_ = check_classes(classes)
         return True
 
     def _encode(self, labels: list[np.ndarray], known: list[np.ndarray]) -> list[np.ndarray]:

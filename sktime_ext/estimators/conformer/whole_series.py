@@ -3,11 +3,9 @@
 from dataclasses import replace
 from functools import partial
 from numbers import Real
-from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from sklearn.utils import check_consistent_length, check_scalar
 
 from ..._base import check_choice, check_count, draw_seed
@@ -67,64 +65,14 @@ class _Plan(NamedTuple):
 class WholeSeriesConformer(BaseConformer):
     """A network with a pooled head, blended with the quick model."""
 
+    pooling: str
+    normalize: str
+    blend: float | str
+    n_features: int | str
+    n_threads: int | None
     blend_: float
     _quick_: list[dict[str, Any]]  # the state of each quick model, and its number of cases
     _blend_weights_: dict[str, float]
-
-    def __init__(
-        self,
-        *,
-        d_model: int = 64,
-        n_layers: int = 2,
-        n_heads: int = 4,
-        kernel_size: int = 7,
-        subsampling: int | str = "auto",
-        pooling: str = "mean-max",
-        dropout: float = 0.0,
-        normalize: str = "auto",
-        augment: bool | str = "auto",
-        blend: float | str = "auto",
-        n_features: int | str = "auto",
-        n_threads: int | None = None,
-        max_epochs: int | str = "auto",
-        batch_size: int | str = "auto",
-        lr: float = 0.005,
-        weight_decay: float = 0.4,
-        early_stopping: bool | str = "auto",
-        validation_fraction: float = 0.15,
-        callbacks: list[Any] | None = None,
-        warm_start: bool = False,
-        checkpoint: str | PathLike[str] | None = None,
-        device: str | torch.device = "auto",
-        precision: str = "auto",
-        random_state: int | np.random.RandomState | None = None,
-        verbose: bool | int | str = "auto",
-    ) -> None:
-        self.d_model = d_model
-        self.n_layers = n_layers
-        self.n_heads = n_heads
-        self.kernel_size = kernel_size
-        self.subsampling = subsampling
-        self.pooling = pooling
-        self.dropout = dropout
-        self.normalize = normalize
-        self.augment = augment
-        self.blend = blend
-        self.n_features = n_features
-        self.n_threads = n_threads
-        self.max_epochs = max_epochs
-        self.batch_size = batch_size
-        self.lr = lr
-        self.weight_decay = weight_decay
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.callbacks = callbacks
-        self.warm_start = warm_start
-        self.checkpoint = checkpoint
-        self.device = device
-        self.precision = precision
-        self.random_state = random_state
-        self.verbose = verbose
 
     def embed(self, X: Any) -> np.ndarray:
         """Return the network's pooled vector of each case, which its last layer reads.

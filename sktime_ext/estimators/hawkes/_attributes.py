@@ -18,6 +18,7 @@ MAX_FEATURES = 1024
 MAX_CATEGORIES = 2048  # per column; the rarer ones are read as unknown
 # A category must recur, and in several sequences: an identifier tells nothing of new ones.
 _FEWEST_EVENTS, _FEWEST_SEQUENCES = 3, 3
+_FEWEST_TO_WARN = 30  # distinct values; fewer may be rare only because the log is small
 _RANK_LEVELS = np.r_[0, 0.002, np.linspace(0.01, 0.99, 33), 0.998, 1]
 _LARGEST_SCORE = 3.0
 
@@ -136,26 +137,29 @@ def _join(columns: list[np.ndarray], name: str, like: Attribute | None = None) -
 
 def _common_categories(values: np.ndarray, owner: np.ndarray, name: str) -> np.ndarray:
     distinct, codes = factorize(values)
-    _warn_of_numbers_as_text(distinct, name)
     n_events = np.bincount(codes, minlength=len(distinct))
     pairs = np.unique(owner * len(distinct) + codes)
     n_sequences = np.bincount(pairs % max(len(distinct), 1), minlength=len(distinct))
     has_many = len(np.unique(owner)) >= 10 * _FEWEST_SEQUENCES
     is_common = (n_events >= _FEWEST_EVENTS) & (n_sequences >= _FEWEST_SEQUENCES * has_many)
     commonest = np.argsort(-n_events * is_common, kind="stable")[:MAX_CATEGORIES]
-    return distinct[np.sort(commonest[is_common[commonest]])]
+    kept = np.sort(commonest[is_common[commonest]])
+    _warn_if_hardly_used(distinct, n_events[kept].sum() / max(len(values), 1), name)
+    return distinct[kept]
 
 
-def _warn_of_numbers_as_text(distinct: np.ndarray, name: str) -> None:
-    """One "n/a" turns a column of amounts into text, and its values into rare categories."""
+def _warn_if_hardly_used(distinct: np.ndarray, known_share: float, name: str) -> None:
+    """Amounts as text, such as "495,46" or a column with one "n/a", become rare categories."""
     import pandas as pd
 
     is_text = np.isnan(pd.to_numeric(distinct, errors="coerce").astype(float))
-    if 0 < is_text.sum() <= 0.05 * len(distinct):
+    is_amount = pd.Series(distinct, dtype=object).str.fullmatch(r"\W*\d[\d\s]*[.,][\d.,]+\W*")
+    looks_numeric = is_text.any() and (is_amount | ~is_text).mean() >= 0.95
+    if looks_numeric or (known_share < 0.5 and len(distinct) > _FEWEST_TO_WARN):
         warnings.warn(
-            f"Feature {name!r} is read as categories, because it has text such as "
-            f"{distinct[is_text][0]!r:.40} among its numbers. If it holds amounts, convert it with "
-            'pandas.to_numeric(column, errors="coerce").',
+            f"Feature {name!r} is read as categories, such as {distinct[is_text.argmax()]!r:.40}, "
+            f"and {known_share:.0%} of its values recur often enough to be used. If it holds "
+            "amounts, convert it to numbers, as pandas.to_numeric does. If it is an id, drop it.",
             stacklevel=5,
         )
 

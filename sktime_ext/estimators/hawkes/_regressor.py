@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import Tensor, nn
 
 from ..._base import check_choice, check_count, draw_seed
+from ..._inputs.arrays import without_torch
 from ..._inputs.graphs import plain_graph
 from ..._inputs.waits import (
     check_waits,
@@ -33,7 +34,7 @@ from ._draws import seeds_by_history, seeds_by_identity
 from ._forecaster import Forecaster
 from ._influence import influence
 from ._network import LONGEST_LAG, MAX_HISTORY, build_network, check_sizes, plan_network
-from ._scales import Scales, drop_stray_waits, learn_resolution
+from ._scales import Scales, drop_outlying_waits, learn_resolution
 from ._simulator import Simulator
 from ._steps import Log, Steps
 from ._task import HawkesTask, TrainingWindows
@@ -105,6 +106,9 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         Seeds the weights, the batches and the dropout.
     verbose : bool or "auto", default="auto"
         Whether to show a progress bar. "auto" does on a terminal and in a notebook.
+    ignore_outliers : bool, default=True
+        Whether to leave out, with a warning, the few waits that a wrong date has made far longer
+        than all others.
 
     Attributes
     ----------
@@ -128,6 +132,8 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         The network.
     history_ : list of dict
         Each epoch's losses: negative log-likelihoods, in units of `time_scale_`.
+    ignored_ : ndarray of int
+        The sequences that had such a wait.
     n_features_in_ : int
         The width of `X`, if it was a 2D array.
 
@@ -184,6 +190,7 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         precision: str = "auto",
         random_state: int | np.random.RandomState | None = None,
         verbose: bool | int | str = "auto",
+        ignore_outliers: bool = True,
     ) -> None:
         self.head = head
         self.time_encoding = time_encoding
@@ -209,6 +216,7 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         self.precision = precision
         self.random_state = random_state
         self.verbose = verbose
+        self.ignore_outliers = ignore_outliers
 
     def fit(self, X: Any, y: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
         """Maximise the likelihood of the scored events, and of the silence up to each ``end``.
@@ -239,7 +247,9 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
             steps = self._vocabulary.encode(log, waits)
             if waits is not None and not is_table(X):
                 warn_of_class_numbers(waits, np.delete(steps.wait, steps.last))
-            drop_stray_waits(steps, log.sequences)
+            self.ignored_ = np.arange(0)
+            if self.ignore_outliers:
+                self.ignored_ = drop_outlying_waits(steps, log.sequences)
             if not self._warm:
                 self._plan_network(steps, log)
             if X_val is None and y_val is not None:
@@ -744,7 +754,8 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         sequences = as_sequences(X)
         if is_table(X):
             try:
-                validate_data(self, np.asarray(X), reset=reset, skip_check_array=True)
+                table = np.asarray(without_torch(X))
+                validate_data(self, table, reset=reset, skip_check_array=True)
             except ValueError as error:
                 raise ValueError(f"{error} Pass list(X) for rows of another width.") from None
         return sequences

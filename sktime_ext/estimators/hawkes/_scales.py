@@ -1,17 +1,16 @@
-"""What the training waits say before any training: their scale, their grid and their strays."""
+"""What the training waits say before any training: their scale, their grid and their outliers."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..._base import report_outliers
+from ..._numerics.cleaning.outliers import find_large
 from ...events import EventSequence
 from ...nn.hawkes import START
 from ._steps import Steps
 
-_FEWEST_WAITS = 30  # with fewer, any wait may be chance
-_STRAY_FACTOR = 20
-_STRAYS_PER_END = 3  # a wrong date sorts to one end of its sequence
+_WAITS_PER_END = 3  # a wrong date sorts to one end of its sequence
 
 
 @dataclass(frozen=True)
@@ -32,32 +31,19 @@ class Scales:
         return np.where(follows, np.maximum(waits, self.resolution / 4) / self.unit, -1)
 
 
-def drop_stray_waits(steps: Steps, sequences: list[EventSequence]) -> None:
-    """Stop scoring the few waits that a wrong date has made far longer than all others."""
+def drop_outlying_waits(steps: Steps, sequences: list[EventSequence]) -> np.ndarray:
+    """Stop scoring the few waits that a wrong date has made far longer than all others.
+
+    Returns the positions of their sequences.
+    """
     to_last = steps.last[steps.sequence] - np.arange(len(steps.wait))
-    at_an_end = (steps.position < _STRAYS_PER_END) | (to_last <= _STRAYS_PER_END)
+    at_an_end = (steps.position < _WAITS_PER_END) | (to_last <= _WAITS_PER_END)
     rows = np.flatnonzero(steps.observed & (steps.wait > 0))
-    if len(rows) < _FEWEST_WAITS:
-        return
-    rows = rows[np.argsort(-steps.wait[rows], kind="stable")]
-    log_waits = np.log(steps.wait[rows])
-    most = max(_STRAYS_PER_END, len(rows) // 100)
-    jumps = log_waits[:most] - log_waits[1 : most + 1]
-    # A heavy tail makes large jumps too, but then the next longest waits are far apart as well.
-    spread = log_waits[1 : most + 1] - log_waits[max(len(rows) // 10, 3 * most)]
-    is_jump = jumps > np.maximum(np.log(_STRAY_FACTOR), 1.5 * spread)
-    is_jump &= np.minimum.accumulate(at_an_end[rows[:most]])
-    if is_jump.any():
-        n_strays = np.flatnonzero(is_jump)[-1] + 1
-        strays = rows[:n_strays]
-        steps.scored[strays] = steps.observed[strays] = False
-        names = [_describe(sequences, index) for index in np.unique(steps.sequence[strays])[:5]]
-        warnings.warn(
-            f"Sequence {', '.join(names)} has a wait of {steps.wait[strays[0]]:.3g}, where the "
-            f"longest ordinary wait is {steps.wait[rows[n_strays]]:.3g}. This is taken for a wrong "
-            f"time stamp, and {n_strays} such wait(s) are left out of the fit.",
-            stacklevel=3,
-        )
+    rows = rows[find_large(steps.wait[rows])]
+    rows = rows[steps.wait[rows] > steps.wait[rows[~at_an_end[rows]]].max(initial=0)]
+    steps.scored[rows] = steps.observed[rows] = False
+    has_outlier = np.isin(np.arange(len(sequences)), steps.sequence[rows])
+    return report_outliers(has_outlier, "a wait", lambda i: f"sequence {_describe(sequences, i)}")
 
 
 def _describe(sequences: list[EventSequence], index: int) -> str:

@@ -62,7 +62,7 @@ def _share_between_groups(classes: np.ndarray, groups: np.ndarray) -> float:
 def _find_copies(
     cases: Cases, strata: np.ndarray, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct cases, in an order set by their content, and each case's place among them."""
+    """Return the distinct cases, in an order set by their content, and each one's place there."""
     keys: list[tuple] = []
     for case, group in zip(cases, groups.tolist(), strict=True):
         values = _comparable(case)
@@ -85,9 +85,7 @@ def _are_common(cases: Cases, indices: list[int]) -> Iterator[bool]:
     That is so if its values, at their frequencies, would coincide in some pair of all the cases.
     """
     some = cases.data[:: -(-cases.lengths.sum() * cases.n_channels // BLOCK_SAMPLES)]
-    values = (
-        np.sort(np.concatenate([_comparable(case).ravel() for case in some])) if indices else []
-    )
+    values = np.sort(np.concatenate([_comparable(case).ravel() for case in some]))
     for index in indices:
         case = _comparable(cases[index])
         counts = np.searchsorted(values, case, "right") - np.searchsorted(values, case)

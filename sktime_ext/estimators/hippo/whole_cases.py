@@ -4,16 +4,25 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Estimator, check_choice, check_count, draw_seed
 from ..._inputs.cases import Cases
+from ..._inputs.outlying_targets import outlying_targets
 from ..._inputs.series import read_series
-from ..._inputs.targets import accuracy, read_classes, read_numbers, without_wild_targets
+from ..._inputs.targets import (
+    accuracy,
+    check_classes,
+    class_indices,
+    is_multilabel,
+    read_classes,
+    read_numbers,
+)
 from ..._inputs.weights import read_groups, read_weights, weigh_classes
 from ...transformers._filter_features import MAX_FEATURES
+from .._scoring import SeriesRegressorMixin
 from .quick_model import Task, fit_quick, predict_quick
 
 
@@ -157,21 +166,13 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
         with self._fitting():
             labels = read_classes(y, type(self).__name__, allow_indicator=True)
             cases, weights = self._read_training(X, labels, sample_weight)
-            if labels.ndim == 2:
-                if self.class_weight is not None:
-                    raise ValueError(
-                        "class_weight needs one label per case, but y has several columns. Weight "
-                        "the cases with sample_weight."
-                    )
+            if is_multilabel(labels, self.class_weight):
                 self.classes_ = np.arange(labels.shape[1])
                 self._fit(cases, labels, weights, groups, "labels")
                 return self
-            self.classes_, codes = np.unique(labels[weights > 0]), np.zeros(len(labels), int)
-            codes[weights > 0] = np.searchsorted(self.classes_, labels[weights > 0])
-            if len(self.classes_) < 2:
-                raise ValueError(
-                    f"y has only one class, {self.classes_[0]}; it takes two to classify."
-                )
+            self.classes_ = check_classes(np.unique(labels[weights > 0]))
+            codes = np.zeros(len(labels), int)
+            codes[weights > 0] = class_indices(labels[weights > 0], self.classes_)
             weights = weigh_classes(self.class_weight, self.classes_, codes, weights)
             self._fit(cases, codes, weights, groups, "classes")
         return self
@@ -253,7 +254,7 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
         return bool(self.model_["task"] == "labels")
 
 
-class HiPPORegressor(RegressorMixin, _HiPPOModel):
+class HiPPORegressor(SeriesRegressorMixin, _HiPPOModel):
     """Predict one or many numbers from each whole series, with ridge regression on HiPPO filters.
 
     The features are those of :class:`HiPPOFilterBank`. Leave-one-out predictions choose the L2
@@ -272,6 +273,9 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
     verbose : bool or "auto", default="auto"
         Whether `fit` shows progress bars. "auto" shows them for a long fit, on a terminal or in
         a notebook.
+    ignore_outliers : bool, default=True
+        Whether to leave out, with a warning, the few targets that are far from all others and
+        that their series do not explain.
 
     Attributes
     ----------
@@ -279,6 +283,8 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
         The shape of one case's target: ``()`` or ``(n_targets,)``.
     model_ : dict
         The filter bank, the ridge coefficients and their weights, as plain arrays.
+    ignored_ : ndarray of int
+        The cases left out as outliers.
     n_channels_in_ : int
         The number of channels seen in `fit`.
     channel_names_in_ : ndarray of str
@@ -312,11 +318,13 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
         random_state: Any = None,
         n_threads: int | None = None,
         verbose: bool | str = "auto",
+        ignore_outliers: bool = True,
     ) -> None:
         self.n_features = n_features
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
+        self.ignore_outliers = ignore_outliers
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the filters and the models on them.
@@ -342,7 +350,8 @@ class HiPPORegressor(RegressorMixin, _HiPPOModel):
         with self._fitting():
             targets = read_numbers(y, type(self).__name__)
             cases, weights = self._read_training(X, targets, sample_weight)
-            weights = without_wild_targets(targets, weights)
+            self.ignored_ = outlying_targets(cases, targets, weights * self.ignore_outliers)
+            weights = weights * ~np.isin(np.arange(len(cases)), self.ignored_)
             self.target_shape_ = targets.shape[1:]
             self._fit(cases, targets.reshape(len(cases), -1), weights, groups, "numbers")
         return self

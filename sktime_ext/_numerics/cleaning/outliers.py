@@ -1,0 +1,55 @@
+"""The one rule for outliers, such as a code of -999 or a date in 1970.
+
+It only says which values are far from all others. A caller leaves those out if nothing explains
+them, and reports that with `report_outliers`.
+"""
+
+import numpy as np
+
+_FEWEST_VALUES = 12  # with fewer there is no telling which are the outliers
+_GAP = 4.0  # in ranges of the other values; under one lognormal sample in 50 has so wide a gap
+_SAMPLE_ROWS = 255  # give each column's median and spread to a tenth
+
+
+def find_outliers(values: np.ndarray) -> np.ndarray:
+    """Mark the values that are far from all others."""
+    low, high = fences(values)
+    return (values < low) | (values > high)
+
+
+def fences(values: np.ndarray) -> tuple[float, float]:
+    """Return the bounds beyond which a value is far from all others.
+
+    The outer 1% at either end can be. Going outward, they are so from the first gap that is wider
+    than `_GAP` times the range of the rest, or more where that has a heavy tail.
+    """
+    n = len(values)
+    if n < _FEWEST_VALUES:
+        return -np.inf, np.inf
+    n_outer, tenth = 1 + n // 100, n // 10
+    ordered = np.sort(values).astype(np.float64, copy=False)
+    whole, middle = (ordered[-1 - k] - ordered[k] for k in (n_outer, tenth))
+    if middle == 0:  # nearly all values are the same, so the others are all that there is to learn
+        return -np.inf, np.inf
+    # The two ranges of a Gaussian are as 1.8 to 1. A heavier tail leaves wide gaps by itself.
+    gap = _GAP * whole * max(1.0, whole / middle / 1.8) ** 1.5
+    return -_fence(-ordered[n_outer::-1], gap), _fence(ordered[-1 - n_outer :], gap)
+
+
+def find_large(sizes: np.ndarray) -> np.ndarray:
+    """Mark the distances or durations that are far above all others, as measured from 0."""
+    return find_outliers(np.r_[sizes, -sizes])[: len(sizes)] & (len(sizes) >= _FEWEST_VALUES)
+
+
+def find_outlying_rows(X: np.ndarray) -> np.ndarray:
+    """Mark the rows that are far from all others in some column, whatever the columns' units."""
+    sample = X[:: 1 + len(X) // _SAMPLE_ROWS].astype(np.float64)
+    low, median, high = np.quantile(sample, [0.1, 0.5, 0.9], axis=0)
+    gains = 1 / np.where(high > low, high - low, np.inf)
+    blocks = np.array_split(X, 1 + len(X) // _SAMPLE_ROWS)
+    return find_large(np.concatenate([(abs(rows - median) * gains).max(axis=1) for rows in blocks]))
+
+
+def _fence(rising: np.ndarray, gap: float) -> float:
+    jumps = np.flatnonzero(np.diff(rising) > gap)
+    return float(rising[jumps[0]] + gap) if len(jumps) else np.inf
