@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._base import check_count
 from ._inputs.arrays import as_array
-from ._inputs.cases import Cases
-from ._inputs.containers import as_input, like_input, read_for
+from ._inputs.series.cases import Cases
+from ._inputs.series.containers import as_input, like_input, read_for
 from ._numerics.occlusion import Background, background, effect_map, hide, list_windows
 from ._progress import progress_bar
 

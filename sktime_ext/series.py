@@ -11,9 +11,10 @@ import numpy as np
 
 from ._base import check_choice, check_count, check_output_size
 from ._inputs.frames import is_frame, is_nested, list_items
-from ._inputs.long_table import cell, check_spelling, number_rows, rows_of_constant
-from ._inputs.plausibility import warn_of_row_numbers
-from ._inputs.readings import (
+from ._inputs.series.collections import read_cases
+from ._inputs.series.long_table import cell, check_spelling, number_rows, rows_of_constant
+from ._inputs.series.plausibility import warn_of_row_numbers
+from ._inputs.series.readings import (
     as_list,
     averaging_jobs,
     first_reading,
@@ -23,11 +24,10 @@ from ._inputs.readings import (
     readings_by_row,
     row_numbers,
 )
-from ._inputs.series import read_cases
-from ._inputs.targets import read_point_targets
-from ._inputs.time_grid import Layout, place_on_grid
-from ._inputs.timestamps import read_times
-from ._inputs.window_labels import LABELS, warn_of_counts, window_labels
+from ._inputs.series.targets import read_point_targets
+from ._inputs.series.time_grid import Layout, place_on_grid
+from ._inputs.series.window_labels import LABELS, warn_of_counts, window_labels
+from ._inputs.time.timestamps import read_times
 from ._numerics.threads import map_blocks
 
 __all__ = ["sliding_windows", "to_cases"]

@@ -28,7 +28,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, SplineTransformer, StandardScaler
 
 from sktime_ext import BochnerTimeEncoder
-from sktime_ext._inputs.zones import utc_offsets
+from sktime_ext._inputs.time.zones import utc_offsets
 
 
 def field(name):

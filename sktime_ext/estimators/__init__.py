@@ -1,1 +1,1 @@
-"""The neural estimators and the training path that they share."""
+"""The estimators that predict. Only those that train a network load torch."""

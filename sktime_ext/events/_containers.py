@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from .._inputs.arrays import without_torch
-from .._inputs.timestamps import read_times
+from .._inputs.time.timestamps import read_times
 from ._sequence import EventSequence, refuse_times_by_type
 
 

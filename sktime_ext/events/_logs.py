@@ -10,9 +10,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from .._inputs.attributes import read_attribute
+from .._inputs.events.attributes import read_attribute
 from .._inputs.labels import factorize, read_labels, warn_of_lookalikes
-from .._inputs.timestamps import Times, read_times
+from .._inputs.time.timestamps import Times, read_times
 from .._numerics.cleaning.outliers import find_large
 from ._sequence import EventSequence, is_infinity, read_event_times, take, take_features
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._inputs.attributes import read_attributes
+from .._inputs.events.attributes import read_attributes
 from .._inputs.labels import read_labels
-from .._inputs.timestamps import Times, read_times
+from .._inputs.time.timestamps import Times, read_times
 from .._saved import Versioned
 
 _TICK_NAMES = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}

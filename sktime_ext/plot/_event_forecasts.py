@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._inputs.waits import read_horizons
+from .._inputs.events.waits import read_horizons
 from ..events import as_sequences
 from ._display import Display, check_kind, literal
 from ._events import on_clock

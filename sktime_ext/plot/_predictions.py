@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import check_count
-from .._inputs.containers import as_collection, read_for
-from .._inputs.series import read_cases
-from .._inputs.targets import read_point_labels
+from .._inputs.series.collections import read_cases
+from .._inputs.series.containers import as_collection, read_for
+from .._inputs.series.targets import read_point_labels
 from ..inspection import occlusion
 from ._display import Display, literal
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._inputs.containers import as_collection
-from .._inputs.series import read_series
-from .._inputs.time_channel import as_times, origin_of, read_clocks, start_times
+from .._inputs.series.collections import read_series
+from .._inputs.series.containers import as_collection
+from .._inputs.series.time_channel import as_times, origin_of, read_clocks, start_times
 from ._display import Display, check_index, check_kind, literal
 
 _DECIBELS = "Power (dB)"

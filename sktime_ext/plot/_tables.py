@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from .._base import check_count
-from .._inputs.channel_rows import case_tables
 from .._inputs.rows import read_rows
-from .._inputs.series import read_cases
-from .._inputs.timestamps import read_period
+from .._inputs.series.channel_rows import case_tables
+from .._inputs.series.collections import read_cases
+from .._inputs.time.timestamps import read_period
 from ._display import Display, check_index, check_kind, literal
 
 _MAX_TICKS = 32

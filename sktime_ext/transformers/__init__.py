@@ -1,1 +1,1 @@
-"""The four transformers. None of them needs torch."""
+"""The transformers and their streams. None of them needs torch."""

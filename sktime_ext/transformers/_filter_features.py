@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._inputs.cases import Cases
-from .._inputs.packed import group_cases, pack
+from .._inputs.series.cases import Cases
+from .._inputs.series.packed import group_cases, pack
 from .._numerics.filter_bank.bank import Bank, apply_bank, count_columns, fit_bank
 from .._numerics.threads import map_blocks
 

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from .._inputs.cases import Cases, check_values
-from .._inputs.packed import BLOCK_SAMPLES, group_cases, pack
-from .._inputs.time_channel import as_times, origin_of, pack_timed
+from .._inputs.series.cases import Cases, check_values
+from .._inputs.series.packed import BLOCK_SAMPLES, group_cases, pack
+from .._inputs.series.time_channel import as_times, origin_of, pack_timed
 from .._numerics.hippo import weights
 from .._numerics.hippo.legs_series import step_rows
 from .._numerics.hippo.measures import WINDOWED, Settings

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._base import check_output_size
-from .._inputs import time_channel as clocks
-from .._inputs.channels import Case, Names, time_origin
-from .._inputs.chunks import finite_samples, read_chunk
-from .._inputs.plausibility import warn_if_rescaled
+from .._inputs.series import time_channel as clocks
+from .._inputs.series.channels import Case, Names, time_origin
+from .._inputs.series.chunks import finite_samples, read_chunk
+from .._inputs.series.plausibility import warn_if_rescaled
 from .._numerics.hippo.measures import Settings
 from .._numerics.hippo.memory import Past, advance, empty_past
 from .._saved import Stream

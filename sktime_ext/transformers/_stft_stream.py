@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._base import check_output_size
-from .._inputs.channels import Names
-from .._inputs.chunks import finite_samples, read_chunk
-from .._inputs.plausibility import warn_if_rescaled
+from .._inputs.series.channels import Names
+from .._inputs.series.chunks import finite_samples, read_chunk
+from .._inputs.series.plausibility import warn_if_rescaled
 from .._numerics.stft.frame_blocks import FrameBlocks
 from .._saved import Stream
 from ._stft_spectrum import Spectrum, too_large

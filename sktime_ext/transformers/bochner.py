@@ -10,12 +10,12 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, check_choice, check_count, check_output_size, report_outliers
-from .._inputs.holidays import plain_holidays, read_holidays
 from .._inputs.lazy import is_dask_array, map_cases
-from .._inputs.time_numbers import check_step
-from .._inputs.time_tables import read_time_columns
-from .._inputs.time_targets import outlying_rows, read_time_targets, target_series
-from .._inputs.timestamps import Times, describe_period, read_period
+from .._inputs.time.holidays import plain_holidays, read_holidays
+from .._inputs.time.numbers import check_step
+from .._inputs.time.tables import read_time_columns
+from .._inputs.time.targets import outlying_rows, read_time_targets, target_series
+from .._inputs.time.timestamps import Times, describe_period, read_period
 from .._numerics.periods import calendar, priors
 from .._numerics.periods.calendar import ELAPSED, Clocks
 from .._numerics.periods.column import Encoding, numbered

@@ -8,13 +8,13 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import check_choice, check_count, check_output_size
-from .._inputs import time_channel as clocks
 from .._inputs.arrays import as_array, result_dtype
-from .._inputs.cases import Cases, check_values
-from .._inputs.channels import find_time_channel
 from .._inputs.lazy import is_dask_array, map_cases
-from .._inputs.series import read_series
-from .._inputs.timestamps import read_period
+from .._inputs.series import time_channel as clocks
+from .._inputs.series.cases import Cases, check_values
+from .._inputs.series.channels import find_time_channel
+from .._inputs.series.collections import read_series
+from .._inputs.time.timestamps import read_period
 from .._numerics.hippo.measures import DISCRETIZATIONS, MEASURES, Settings, basis, transition
 from .._numerics.hippo.steps import euler_diverges
 from .._saved.plain import plain_durations

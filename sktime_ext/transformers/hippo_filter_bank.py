@@ -8,9 +8,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import check_count, check_output_size, draw_seed
-from .._inputs.cases import Cases
 from .._inputs.lazy import is_dask_array, map_cases
-from .._inputs.series import read_series
+from .._inputs.series.cases import Cases
+from .._inputs.series.collections import read_series
 from .._numerics.filter_bank.bank import TABLES, column_names, count_columns, count_summaries
 from ._featurizer import SeriesFeaturizer, channel_names
 from ._filter_features import (

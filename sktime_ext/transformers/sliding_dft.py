@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._base import check_count, check_output_size
-from .._inputs.chunks import finite_samples, read_chunk
+from .._inputs.series.chunks import finite_samples, read_chunk
 from .._numerics.stft.sliding import GROUP, make_turns, slide
 from .._saved import Stream
 from ._stft_settings import MAX_N_FFT

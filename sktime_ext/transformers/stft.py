@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import check_output_size
-from .._inputs.cases import Cases, check_values
 from .._inputs.lazy import is_dask_array, map_cases
-from .._inputs.series import read_series
+from .._inputs.series.cases import Cases, check_values
+from .._inputs.series.collections import read_series
 from .._numerics.stft import mel
 from .._numerics.stft.frame_blocks import FrameBlocks, Samples
 from .._numerics.stft.spectrogram import FLOOR_RATIO

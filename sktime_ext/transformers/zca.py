@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import Estimator, check_choice, check_count, check_output_size, report_outliers
 from .._inputs.arrays import result_dtype
-from .._inputs.cases import Cases, check_values
-from .._inputs.channel_rows import case_tables, map_channels
 from .._inputs.frames import column_labels, is_frame
 from .._inputs.lazy import is_dask_array, map_cases, reduce_cases, stand_in
 from .._inputs.rows import holds_series, read_rows
-from .._inputs.series import read_cases, read_series
+from .._inputs.series.cases import Cases, check_values
+from .._inputs.series.channel_rows import case_tables, map_channels
+from .._inputs.series.collections import read_cases, read_series
 from .._inputs.weights import read_weights
 from .._numerics.cleaning.outliers import find_outlying_rows
 from .._numerics.whitening.maps import Whitening, solve

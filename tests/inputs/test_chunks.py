@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sktime_ext._inputs.chunks import finite_samples, read_chunk
+from sktime_ext._inputs.series.chunks import finite_samples, read_chunk
 
 
 @pytest.mark.parametrize(

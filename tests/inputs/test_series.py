@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from sktime_ext._base import Estimator
-from sktime_ext._inputs.series import read_cases, read_series
+from sktime_ext._inputs.series.collections import read_cases, read_series
 
 
 class Reader(Estimator):

@@ -8,8 +8,8 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from sktime_ext._inputs.series import read_cases
-from sktime_ext._inputs.targets import (
+from sktime_ext._inputs.series.collections import read_cases
+from sktime_ext._inputs.series.targets import (
     accuracy,
     read_classes,
     read_point_labels,

@@ -6,7 +6,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
-from sktime_ext._inputs.timestamps import read_period, read_times
+from sktime_ext._inputs.time.timestamps import read_period, read_times
 
 SPELLINGS = "%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%dT%H:%M:%S+02:00"
 PIECES = [*"0123456789-+:/. TZe,\t\0é\uff11\ud800", "UTC", "24", "00", "9" * 400]

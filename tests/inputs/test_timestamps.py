@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from sktime_ext._inputs.timestamps import read_period, read_times
+from sktime_ext._inputs.time.timestamps import read_period, read_times
 
 TEXT = ["2021-03-27T09:00:00", None, "2021-03-28T09:00:01"]
 SECONDS = [1616835600, np.nan, 1616922001]

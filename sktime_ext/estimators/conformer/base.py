@@ -10,8 +10,8 @@ from skorch.callbacks import Callback
 from torch import nn
 
 from ..._base import check_choice, check_count
-from ..._inputs.cases import Cases
-from ..._inputs.series import read_series
+from ..._inputs.series.cases import Cases
+from ..._inputs.series.collections import read_series
 from ..._inputs.weights import weigh_classes
 from ..._training.batch_norm import FreezeBatchNorm
 from ..._training.batches import Items

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 from skorch.callbacks import Callback
 
-from ..._inputs.cases import Series
+from ..._inputs.series.cases import Series
 from ..._numerics.models.stacking import stack_numbers
 from ..._training.averaging import WeightAveraging
 from ..._training.net import Net

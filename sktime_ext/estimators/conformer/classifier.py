@@ -9,7 +9,13 @@ from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from ..._inputs.targets import accuracy, check_classes, class_indices, is_multilabel, read_classes
+from ..._inputs.series.targets import (
+    accuracy,
+    check_classes,
+    class_indices,
+    is_multilabel,
+    read_classes,
+)
 from ..._training.estimator import has_validation
 from .base import class_weights
 from .whole_series import Labelled, WholeSeriesConformer

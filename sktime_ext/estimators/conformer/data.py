@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._inputs.cases import Series
+from ..._inputs.series.cases import Series
 from ..._training.batches import Items, split_validation
 from ..._training.task import Batch
 from ...nn.packing import Lengths

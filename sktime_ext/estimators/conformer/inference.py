@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..._inputs.cases import Series
+from ..._inputs.series.cases import Series
 from ..._training.batches import budget_batches
 from ..._training.devices import predicting, to_tensors
 from .data import network_inputs

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from sklearn.utils import Tags
 
-from ..._inputs.outlying_targets import outlying_targets
-from ..._inputs.targets import read_numbers
+from ..._inputs.series.outlying_targets import outlying_targets
+from ..._inputs.series.targets import read_numbers
 from ..._training.estimator import has_validation
 from .._scoring import SeriesRegressorMixin
 from .whole_series import WholeSeriesConformer

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from ..._inputs.cases import Series
-from ..._inputs.packed import pack_series
+from ..._inputs.series.cases import Series
+from ..._inputs.series.packed import pack_series
 from ..._numerics.cleaning.gaps import interpolate_gaps
 from ..._numerics.cleaning.readings import (
     Ranges,

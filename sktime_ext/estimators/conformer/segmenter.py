@@ -10,9 +10,9 @@ from scipy.special import softmax
 from sklearn.utils import Tags
 
 from ..._base import check_count, check_output_size
-from ..._inputs.cases import Cases
-from ..._inputs.series import read_series
-from ..._inputs.targets import (
+from ..._inputs.series.cases import Cases
+from ..._inputs.series.collections import read_series
+from ..._inputs.series.targets import (
     PartialLabels,
     accuracy,
     check_classes,

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.utils import check_consistent_length, check_scalar
 
 from ..._base import check_choice, check_count, draw_seed
-from ..._inputs.cases import Cases
-from ..._inputs.series import read_series
+from ..._inputs.series.cases import Cases
+from ..._inputs.series.collections import read_series
 from ..._inputs.weights import read_groups, read_weights
 from ..._training.batches import Items
 from ..._training.stopping import cautious_squared_error

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._inputs.cases import Series
+from ..._inputs.series.cases import Series
 from ..._training.batches import Items
 from ..._training.devices import predicting, to_tensors
 from ..._training.task import Batch

@@ -1,6 +1,6 @@
 """The Transformer Hawkes process, as a scikit-learn estimator."""
 
-from ._regressor import TransformerHawkesRegressor
+from .regressor import TransformerHawkesRegressor
 
 __all__ = ["TransformerHawkesRegressor"]
 

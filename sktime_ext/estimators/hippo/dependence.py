@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.cases import Cases
-from ..._inputs.packed import BLOCK_SAMPLES, group_cases, pack
+from ..._inputs.series.cases import Cases
+from ..._inputs.series.packed import BLOCK_SAMPLES, group_cases, pack
 from ..._numerics.models.folds import Fold, group_folds, recording_folds
 from ..._numerics.models.overlap import find_recordings, step_tokens
 from ..._numerics.threads import map_blocks

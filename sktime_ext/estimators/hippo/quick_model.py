@@ -17,7 +17,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from ..._base import check_output_size
-from ..._inputs.cases import Cases
+from ..._inputs.series.cases import Cases
 from ..._numerics.filter_bank.bank import Bank, count_columns
 from ..._numerics.filter_bank.rules import rule_features
 from ..._numerics.models.folds import Fold

@@ -9,10 +9,10 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Estimator, check_choice, check_count, draw_seed
-from ..._inputs.cases import Cases
-from ..._inputs.outlying_targets import outlying_targets
-from ..._inputs.series import read_series
-from ..._inputs.targets import (
+from ..._inputs.series.cases import Cases
+from ..._inputs.series.collections import read_series
+from ..._inputs.series.outlying_targets import outlying_targets
+from ..._inputs.series.targets import (
     accuracy,
     check_classes,
     class_indices,

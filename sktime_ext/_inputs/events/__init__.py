@@ -1,0 +1,1 @@
+"""The parts of event logs besides their times: attributes, graphs and waits."""

@@ -1,0 +1,1 @@
+"""Series and their targets, from any container or from a long table."""

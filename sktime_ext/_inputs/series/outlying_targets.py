@@ -1,0 +1,35 @@
+"""The regression targets that are outliers, and that their series do not explain."""
+
+import numpy as np
+from scipy.special import comb
+
+from ..._base import report_outliers
+from ..._numerics.cleaning.outliers import find_outliers
+from ..._numerics.filter_bank.summaries import RECENT_SHARE, summarize_readings
+from .cases import Cases
+from .packed import group_cases, pack
+
+
+def outlying_targets(cases: Cases, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Warn of the cases to leave out, and return their positions."""
+    used, is_ignored = np.flatnonzero(weights), np.zeros(len(y), bool)
+    for column in y.reshape(len(y), -1)[used].T:
+        if (is_far := find_outliers(column)).any():
+            is_ignored[used[is_far]] |= ~_stand_out(cases.take(used), is_far)
+    return report_outliers(is_ignored, "y", lambda index: f"case {index} ({y[index]})")
+
+
+def _stand_out(cases: Cases, is_far: np.ndarray) -> np.ndarray:
+    """Say of each marked case whether some summary of its series lies beyond all other cases'.
+
+    One case must do so by half their range. Several need not, if chance would seldom join them.
+    """
+    blocks = (pack(cases, rows) for rows in group_cases(cases.lengths * cases.n_channels))
+    table = np.concatenate([summarize_readings(*block, RECENT_SHARE) for block in blocks])
+    table = table.reshape(len(table), -1)
+    low, high = np.fmin.reduce(table[~is_far]), np.fmax.reduce(table[~is_far])
+    excess = np.hstack([table[is_far] - high, low - table[is_far]])
+    n_beyond = (excess > 0).sum(axis=0)
+    chances = comb(len(excess), n_beyond) / comb(len(table), n_beyond)
+    is_joint = chances * excess.shape[1] < 0.01
+    return (excess > np.where(is_joint, 0, np.tile(high - low, 2) / 2)).sum(axis=1) > 0

@@ -1,0 +1,1 @@
+"""Times, lengths of time, zones and holidays."""
