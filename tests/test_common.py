@@ -17,6 +17,7 @@ from sktime_ext import (
     BochnerTimeEncoder,
     ConformerClassifier,
     ConformerRegressor,
+    ConformerSegmenter,
     ContrastiveAligner,
     HiPPOClassifier,
     HiPPOFeaturizer,
@@ -78,11 +79,11 @@ def test_a_seed_may_be_as_large_as_those_of_sktime(estimator):
 @pytest.mark.parametrize(
     "regressor", [HiPPORegressor(), ConformerRegressor(**SMALL, max_epochs=2)], ids=name_of
 )
-def test_a_wild_target_is_left_out_and_named(regressor, code):
+def test_an_outlying_target_is_left_out_and_named(regressor, code):
     X = np.random.default_rng(0).normal(size=(40, 20))
     y, regressor = 50 + 30 * X.mean(axis=1), clone(regressor).set_params(random_state=0)
     clean = regressor.fit(X[:-1], y[:-1]).predict(X)
-    with pytest.warns(UserWarning, match="in case 39, far from all other targets"):
+    with pytest.warns(UserWarning, match=r"y in case 39 \(.*far from all others"):
         regressor.fit(X, np.r_[y[:-1], code])
     assert_array_equal(regressor.predict(X), clean)
 
@@ -130,7 +131,25 @@ def test_docstrings_match_signatures(public):
     assert documented == [name for name in inspect.signature(public).parameters if name != "self"]
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=name_of)
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_set_params,
+        estimator_checks.check_estimators_unfitted,
+        estimator_checks.check_do_not_raise_errors_in_init_or_set_params,
+        estimator_checks.check_mixin_order,
+        estimator_checks.check_valid_tag_types,
+    ],
+    ids=name_of,
+)
+def test_the_segmenter_passes_the_checks_that_need_no_label_per_row(check):
+    check("ConformerSegmenter", ConformerSegmenter())
+
+
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, ConformerSegmenter()], ids=name_of)
 def test_a_newer_format_is_refused(estimator, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr("sktime_ext._saved.FORMAT_VERSION", 99)

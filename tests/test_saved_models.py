@@ -244,6 +244,14 @@ def test_round_trips_are_exact(name):
         assert vars(copy).keys() == vars(model).keys()
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if "stream" in name or "dft" in name])
+def test_a_stream_goes_on_from_a_read_only_file(name, tmp_path):
+    started = CASES[name].make()
+    joblib.dump(started, tmp_path / "stream")
+    mapped = joblib.load(tmp_path / "stream", mmap_mode="r")
+    assert_array_equal(CASES[name].use(mapped), CASES[name].use(started))
+
+
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.data])
 def test_skops_needs_to_trust_only_the_estimator(name):
     model = CASES[name].make()

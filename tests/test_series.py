@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import mode
 
-from sktime_ext import HiPPOFeaturizer
+from sktime_ext import HiPPOFeaturizer, HiPPORegressor
 from sktime_ext.series import sliding_windows, to_cases
 
 NAN = np.nan
@@ -102,7 +102,7 @@ def test_any_rows_give_the_means_that_a_pivot_does(rows, every, unit, library):
 def test_a_table_too_long_to_sort_for_its_step(hold, shuffled):
     rows = np.arange(70_000)
     table = pd.DataFrame({"id": (rows // 1000).astype(str), "t": rows % 1000 * 2, "x": rows * 1.0})
-    table.loc[69_999, "t"] -= 1  # only the last case shows that the step is 1
+    table.loc[66_000:, "t"] //= 2  # only the last cases show that the step is 1
     table = table.sample(frac=1, random_state=0) if shuffled else table
     X, info = to_cases(hold(table), case="id", time="t")
     case = np.asarray(X[listed(info["id"]).index("3")])[:, 0]
@@ -253,3 +253,96 @@ def test_windows_refuse_what_does_not_fit():
     with pytest.raises(ValueError, match="exceeds every recording"):
         sliding_windows([np.ones((100, 3))], length=10)
     assert sliding_windows([np.ones(9)], length=3)[1] is None
+
+
+@pytest.mark.parametrize("stated", [False, True])
+@pytest.mark.parametrize(("rate", "jitter", "digits"), [(50, 1e-4, 9), (104, 0, 3), (52, 5e-4, 3)])
+def test_a_sampling_clock_gives_one_reading_in_each_row(rate, jitter, digits, stated):
+    times = np.round(
+        np.arange(5000) / rate + np.random.default_rng(0).normal(0, jitter, 5000), digits
+    )
+    assert_array_equal(one_case(times, 1 / rate if stated else None), np.arange(5000))
+
+
+def test_a_jittered_clock_fills_longer_cells_evenly():
+    times = np.arange(5000) / 50 + np.random.default_rng(0).normal(0, 1e-4, 5000)
+    assert_array_equal(one_case(times, 0.1), np.arange(2, 5000, 5))
+
+
+@pytest.mark.parametrize("minutes", [-30, 30, 7 * 60 + 17])
+def test_one_reading_off_the_grid_leaves_the_other_cases_alone(minutes):
+    rows = np.arange(10_000)
+    table = pd.DataFrame({"id": rows // 100, "t": rows % 100 * 60, "x": rows * 1.0})
+    table.loc[10_000] = 3, minutes, 0.0
+    table["t"] = pd.Timestamp("2024") + pd.to_timedelta(table["t"], "min")
+    with pytest.warns(UserWarning, match="Column 't' has .* off its grid.*case 3"):
+        X, _ = to_cases(table, case="id", time="t")
+    assert_array_equal(np.vstack(X[:3] + X[4:])[:, 0], np.delete(rows, range(300, 400)))
+
+
+@pytest.mark.parametrize(
+    "every",
+    ["B", "MS", "ME", "2MS", "W", "QS", "D", "24h", "90min", pd.offsets.Hour(), pd.offsets.BDay()],
+)
+def test_steps_mean_what_they_do_in_pandas(every):
+    times = pd.date_range("2021-03-01", periods=3000, freq="h", tz="Europe/Berlin")
+    expected = pd.Series(np.arange(3000.0), times).resample(every).mean()
+    assert_array_equal(one_case(times, every), expected)
+
+
+def test_stamps_coarser_than_the_sampling_get_a_warning():
+    with pytest.warns(
+        UserWarning, match="Column 't' has only 10 time steps for 500 rows.*time=None"
+    ):
+        one_case(np.arange(500) // 50)
+
+
+def test_the_row_numbers_of_a_csv_file_get_a_warning():
+    table = pd.DataFrame({"Unnamed: 0": range(40), "id": np.arange(40) // 20, "x": 1.5})
+    with pytest.warns(UserWarning, match="'Unnamed: 0'.*index_col=0"):
+        X, _ = to_cases(table, case="id")
+    for given_X in (X, table.drop(columns="id")):
+        with pytest.warns(UserWarning, match="'Unnamed: 0'.*index_col=0"):
+            HiPPOFeaturizer().fit(given_X)
+
+
+def test_a_pivot_of_two_variables_is_refused_with_advice_that_works():
+    long = pd.DataFrame(
+        {"id": np.arange(30) // 10, "t": np.arange(30) % 10, "a": range(30), "b": 2.0}
+    )
+    X = long.pivot(index="id", columns="t")
+    with pytest.raises(ValueError, match="several levels") as refusal:
+        HiPPOFeaturizer().fit(X)
+    advised = eval(str(refusal.value).split("pass ")[1].rstrip("."))
+    assert_array_equal(advised, to_cases(long, case="id", time="t")[0])
+    assert HiPPOFeaturizer().fit(X[["a"]]).n_channels_in_ == 1
+
+
+def test_one_frame_of_time_points_is_not_many_recordings():
+    frame = pd.DataFrame(np.ones((5000, 32)), pd.date_range("2024", periods=5000, freq="s"))
+    with pytest.raises(ValueError, match=r"one table.*\[recording\]"):
+        sliding_windows(frame, length=16)
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"),
+    [("auto", [4, 1]), ("last", [4, 1]), ("mean", [6, 2]), ("max", [7, 3]), ("center", [7, 2])],
+)
+def test_a_window_of_numbers_takes_the_chosen_one(label, expected):
+    y = np.array([7.0, 7, 4, 3, 2, 1])
+    assert sliding_windows([y], [y], length=3, label=label)[1].tolist() == expected
+
+
+def test_whole_numbers_that_look_like_a_count_get_a_warning():
+    left = np.arange(100)[::-1]
+    with pytest.warns(UserWarning, match='like a count.*label="last"'):
+        sliding_windows([np.ones(100)], [left], length=10)
+
+
+def test_windows_without_a_reading_or_a_label_are_left_out():
+    x, y = np.arange(100.0), np.arange(100) / 7
+    x[25:52], y[79] = NAN, NAN
+    with pytest.warns(UserWarning, match=r"3 window\(s\) have no reading or no label"):
+        windows, labels, groups = sliding_windows([x], [y], length=10)
+    assert_array_equal(labels, y[[9, 19, 29, 59, 69, 89, 99]])
+    assert len(HiPPORegressor(100).fit(windows, labels, groups=groups).predict(windows)) == 7

@@ -1,5 +1,7 @@
 """The series contract, which scikit-learn's checks do not reach: 3D, ragged and messy input."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,6 +21,7 @@ from sklearn.utils import get_tags
 from sktime_ext import (
     ConformerClassifier,
     ConformerRegressor,
+    ConformerSegmenter,
     HiPPOClassifier,
     HiPPOFeaturizer,
     HiPPOFilterBank,
@@ -27,6 +30,21 @@ from sktime_ext import (
     STFTFeaturizer,
     ZCAWhitener,
 )
+from sktime_ext._inputs.series.collections import read_cases
+
+
+class HalvesSegmenter(ConformerSegmenter):
+    """Takes a label per case like the others, and gives it to the case's second half."""
+
+    def fit(self, X, y):
+        with suppress(ValueError):  # bad input is for the segmenter to refuse
+            lengths = read_cases(X, allow_nan=True).lengths
+            y = [(np.arange(n) >= n // 2) * label for n, label in zip(lengths, y, strict=True)]
+        return super().fit(X, y)
+
+    def predict(self, X):
+        return self.predict_proba(X)
+
 
 SMALL = {"d_model": 8, "n_layers": 1, "n_heads": 2, "max_epochs": 2, "random_state": 0}
 ESTIMATORS = {
@@ -40,6 +58,7 @@ ESTIMATORS = {
     "zca": ZCAWhitener(),
     "classifier": ConformerClassifier(**SMALL, subsampling=4, device="cpu"),
     "regressor": ConformerRegressor(**SMALL, subsampling=4, device="cpu"),
+    "segmenter": HalvesSegmenter(**SMALL, subsampling=4, device="cpu"),
 }
 X = np.random.default_rng(0).integers(-30_000, 30_000, (8, 3, 50)).astype(float)
 X.flags.writeable = False

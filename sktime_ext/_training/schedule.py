@@ -32,6 +32,15 @@ class OneCycle(Callback):
                 group["lr"] = rate
 
 
+class FollowGradientSize(Callback):
+    """Lets small gradients make small steps. Adam alone moves as far on cases that it knows."""
+
+    def on_train_begin(self, net: Net, **kwargs: Any) -> None:
+        n_weights = sum(parameter.numel() for parameter in net.module_.parameters())
+        for group in net.optimizer_.param_groups:
+            group["eps"] = _MAX_GRADIENT_NORM / math.sqrt(n_weights)  # an entry of a clipped one
+
+
 class ClipGradient(Callback):
     """Bounds the norm of the gradient."""
 

@@ -26,6 +26,7 @@ from .._numerics.alignment.retrieval import Pairs, top_1, unit_rows
 from .._numerics.cleaning.outliers import find_outlying_rows
 from .._numerics.whitening.row_blocks import affine
 from .._training.batches import Items
+from .._training.callbacks import without_state
 from .._training.devices import choose_device
 from .._training.fit import Settings, fit_module
 from ._contrastive import ContrastiveTask, TwoTowers, WhitenedPairs
@@ -241,6 +242,9 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     @property
     def _n_features_out(self) -> int:
         return self.x_weights_.shape[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"callbacks": without_state(self.callbacks)}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -394,8 +394,8 @@ def _is_inflated(X: np.ndarray, moments: Moments) -> bool:
         return False
     sample = np.sort(X[:: len(X) // 32][:32].astype(np.float64), axis=0)
     usual = sample[-2] - sample[1]
-    variances = moments.products.diagonal()[: X.shape[1]] / moments.weight
-    return bool(((usual > 0) & (variances > usual**2)).any())
+    deviations = np.sqrt(abs(moments.products.diagonal()[: X.shape[1]]) / moments.weight)
+    return bool(((usual > 0) & (deviations > usual)).any())
 
 
 @contextmanager

@@ -5,11 +5,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 import skops.io
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import orthogonal_procrustes
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from torch.nn.functional import cross_entropy
 
@@ -114,6 +116,7 @@ def test_repeated_rows_are_no_wrong_answers(seed):
 
 @seeds
 @pytest.mark.parametrize("fault", ["sentinel", "units"])
+@pytest.mark.filterwarnings("ignore:1 outlier")
 def test_a_sentinel_row_and_mixed_units_do_little_harm(seed, fault):
     X, Y = views(900, seed)
     clean = fitted(X[:400], Y[:400]).score(X[400:], Y[400:])
@@ -170,3 +173,14 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_it_takes_y_and_weights_as_cca_does():
+    X, Y = views(200)
+    with sklearn.config_context(enable_metadata_routing=True):
+        aligner = ContrastiveAligner(max_epochs=0).set_score_request(sample_weight=True)
+        pipeline = make_pipeline(aligner).fit(X, y=Y)
+        assert pipeline.score(X, Y) == aligner.score(X, y=Y) > 0.5
+    assert_allclose(aligner.transform(X, y=Y)[1], aligner.transform_y(Y))
+    is_found = (aligner.transform(X) @ aligner.transform_y(Y).T).argmax(axis=1) == np.arange(200)
+    assert aligner.score(X, Y, sample_weight=is_found) == 1

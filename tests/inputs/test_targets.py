@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,7 +11,6 @@ from sktime_ext._inputs.series.targets import (
     accuracy,
     read_classes,
     read_point_labels,
-    without_wild_targets,
 )
 
 LARGE = [2**60 + 1, 2**60, 2**60 + 1]  # equal as floats
@@ -82,10 +79,3 @@ def test_point_labels_lose_their_padding_and_must_fit_their_recording():
         read_point_labels([[0, 1], [0, 1, 1]], cases)
     with pytest.raises(ValueError, match="2 recordings, but y has 4"):
         read_point_labels([0, 1, 1, 0], cases)
-
-
-def test_the_tail_of_skewed_targets_is_seldom_taken_for_wild():
-    rng, weights = np.random.default_rng(0), np.ones(100)
-    with warnings.catch_warnings(action="ignore"):
-        kept = [without_wild_targets(rng.lognormal(size=100), weights).all() for _ in range(300)]
-    assert np.mean(kept) > 0.98

@@ -270,3 +270,15 @@ def test_a_gpu_fit_resumes(crash, tmp_path):
     crash(None)
     assert len(model.fit(X, Y).history_) == 4
     assert Crash.epochs_run == (3, 4)
+
+
+def test_the_partial_file_of_a_killed_run_is_removed(crash, tmp_path):
+    model = small(callbacks=[Crash()], checkpoint=tmp_path)
+    crash(3)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y)
+    (saved,) = tmp_path.iterdir()
+    saved.with_suffix(".0f3a.partial").write_bytes(b"half")
+    crash(None)
+    model.fit(X, Y)
+    assert list(tmp_path.iterdir()) == [saved]

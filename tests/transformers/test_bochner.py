@@ -1,5 +1,6 @@
 import datetime as dt
 import pickle
+import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -180,7 +181,9 @@ def test_several_targets_with_gaps():
 def test_any_small_sample_gives_unit_rows_with_distinct_names(pairs, dtype):
     t, y = np.array(pairs).T
     encoder = BochnerTimeEncoder()
-    Z = encoder.fit_transform(t.astype(dtype)[:, None], y)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\d+ outlier")
+        Z = encoder.fit_transform(t.astype(dtype)[:, None], y)
     assert_allclose(np.linalg.norm(Z[:, : 2 * encoder.periods_.size], axis=1), 1)
     assert np.isfinite(Z).all()
     assert len(set(encoder.get_feature_names_out())) == Z.shape[1]
@@ -323,6 +326,7 @@ CHANGES = {
     "trend": True,
     "n_threads": 1,
     "holidays": ["2021-03-09"],
+    "ignore_outliers": False,
 }
 RISING = np.arange(len(HOURS)) / 100 + np.sin(np.arange(len(HOURS)))
 

@@ -188,27 +188,30 @@ def tides(seed):
 
 
 @seeds
-@pytest.mark.parametrize("wild", [-999, 1e30, np.datetime64("1970"), np.datetime64("9999")])
-def test_one_wild_value_is_as_good_as_missing(seed, wild):
+@pytest.mark.parametrize("outlier", [-999, 1e30, np.datetime64("1970"), np.datetime64("9999")])
+def test_one_outlier_is_as_good_as_missing(seed, outlier):
     times, y, row = tides(seed)
     clean = BochnerTimeEncoder().fit(np.delete(times, row), np.delete(y, row))
     later = times + 2000
-    (times if isinstance(wild, np.datetime64) else y)[row] = wild
-    encoder = BochnerTimeEncoder().fit(times, y)
+    (times if isinstance(outlier, np.datetime64) else y)[row] = outlier
+    with pytest.warns(UserWarning, match=f"1 outlier.* row {row},"):
+        encoder = BochnerTimeEncoder().fit(times, y)
     assert_allclose(np.sort(encoder.periods_[0, :2]), [12.42 * 3600, 86_400], rtol=1e-3)
     assert_allclose(encoder.transform(later), clean.transform(later), atol=1e-9)
 
 
 @seeds
-def test_a_wild_time_does_not_flatten_the_next_models_trend(seed):
+def test_an_outlying_time_does_not_flatten_the_next_models_trend(seed):
     times, y, _ = tides(seed)
     times[5] = np.datetime64("1970")
-    assert r2_score(y[-200:], forecast(times, y, 200)[1]) > 0.9
+    with pytest.warns(UserWarning, match="1 outlier"):
+        assert r2_score(y[-200:], forecast(times, y, 200)[1]) > 0.9
 
 
 @seeds
-def test_many_sentinels_do_not_hide_the_periods(seed):
+def test_many_codes_do_not_hide_the_periods(seed):
     times, y, _ = tides(seed)
     y[np.random.default_rng(seed).choice(2000, 15, replace=False)] = -9999
-    periods = BochnerTimeEncoder().fit(times, y).periods_[0, :2]
+    with pytest.warns(UserWarning, match="outlier"):
+        periods = BochnerTimeEncoder().fit(times, y).periods_[0, :2]
     assert_allclose(np.sort(periods), [12.42 * 3600, 86_400], rtol=1e-3)

@@ -17,7 +17,6 @@ from sklearn.decomposition import PCA
 
 from sktime_ext import ZCAWhitener
 from sktime_ext._numerics.whitening.gram import centred_gram, is_worthwhile
-from sktime_ext._numerics.whitening.shrinkage import few_rows
 from sktime_ext.transformers.zca import METHODS
 
 each_method = pytest.mark.parametrize("method", METHODS)
@@ -350,10 +349,19 @@ def test_few_rows_shrinks_the_correlations(method, n_rows):
     share, matrix = whitener.shrinkage_, whitener.whitening_ * X.std(axis=0, ddof=1)
     shrunk = (1 - share) * np.corrcoef(X.T) + share * np.eye(20)
     assert 0 < share < 1
-    # Under two rows per column the covariance is also rescaled, to keep the variance of new rows.
-    values = np.linalg.eigvalsh(np.corrcoef(X.T))
-    inflation = few_rows(values, n_rows, 20).inflation if n_rows < 40 else 1
-    assert_allclose(matrix @ (inflation * shrunk) @ matrix.T, np.eye(20), atol=1e-7)
+    # Under two rows per column the covariance is also rescaled, by one factor for all directions.
+    # The next test holds that factor to the variance of new rows.
+    product = matrix @ shrunk @ matrix.T
+    assert_allclose(product / (product[0, 0] if n_rows < 40 else 1), np.eye(20), atol=1e-7)
+
+
+@pytest.mark.parametrize("n_rows", [10, 20, 30])
+def test_few_rows_keep_the_variance_of_new_rows_near_one(n_rows):
+    X = correlated(3000, 20)
+    variances = [
+        ZCAWhitener().fit(X[i : i + n_rows]).transform(X[1000:]).var() for i in range(0, 600, 30)
+    ]
+    assert 0.5 < np.mean(variances) < 2
 
 
 @each_method
@@ -389,11 +397,12 @@ def test_a_coarse_column_that_varies_is_kept(method, dtype, offset):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("sentinel", [-9999, 999_999, 99_999_999, 2**31 - 1, 9.97e36])
-def test_one_wild_row_costs_no_rank(dtype, sentinel):
+@pytest.mark.parametrize("code", [-9999, 999_999, 99_999_999, 2**31 - 1, 9.97e36])
+def test_one_outlying_row_costs_no_rank(dtype, code):
     X = correlated(1000, 5).astype(dtype)
-    X[0] = sentinel
-    whitener = ZCAWhitener().fit(X)
+    X[0] = code
+    with pytest.warns(UserWarning, match="1 outlier.* row 0,"):
+        whitener = ZCAWhitener().fit(X)
     assert whitener.n_components_ == 5
     variances = np.linalg.eigvalsh(np.cov(whitener.transform(X[1:]).T))
     assert_allclose(variances[1:], 1, atol=0.01)
@@ -455,7 +464,13 @@ def test_no_parameter_acts_after_fit(method, other, shape):
         return Z, whitener.inverse_transform(Z), whitener.get_feature_names_out()
 
     expected = outputs()
-    changes = {"method": other, "n_components": 2, "shrinkage": "auto", "n_threads": 1}
+    changes = {
+        "method": other,
+        "n_components": 2,
+        "shrinkage": "auto",
+        "n_threads": 1,
+        "ignore_outliers": False,
+    }
     assert changes.keys() == whitener.get_params().keys()
     for name, value in changes.items():
         whitener.set_params(**{name: value})

@@ -1,6 +1,7 @@
 """Holidays, as dates or as a mapping of dates to names."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping
 from copy import deepcopy
 from itertools import compress
@@ -65,7 +66,7 @@ def _dates_and_names(holidays: Any) -> tuple[Any, list[Any] | None]:
             "each holiday a column of its own."
         )
     if nw.dependencies.is_pandas_series(holidays) and holidays.index.dtype.kind not in "iu":
-        named_by_date = holidays.dtype.kind != "M" and not str(holidays.iloc[0])[:4].isdigit()
+        named_by_date = holidays.dtype.kind != "M" and not re.match(r"\d{4}", str(holidays.iloc[0]))
         if named_by_date:
             return holidays.index, holidays.to_numpy(object, na_value=np.nan).tolist()
     if isinstance(holidays, str | dt.date | np.datetime64):

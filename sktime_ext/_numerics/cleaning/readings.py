@@ -140,8 +140,8 @@ def bound_cases(
 ) -> np.ndarray:
     """Saturate each channel's level and size at the training range, in place. Its shape stays.
 
-    `moments` come from `levels_and_sizes`. Returns the log of each gain, mostly 0, as
-    (n_cases, n_channels).
+    `moments` come from `levels_and_sizes`. Returns the shift of each level and the log of each
+    gain, mostly 0, as (2, n_cases, n_channels).
     """
     means, deviations = moments
     gains = np.nan_to_num(deviations.clip(*to.size) / _positive(deviations), nan=1.0)
@@ -149,7 +149,7 @@ def bound_cases(
     for case in np.flatnonzero(((gains != 1) | (shifts != 0)).any(axis=1)):
         x, mean = values[:, bounds[case] : bounds[case + 1]], np.nan_to_num(means[case, :, None])
         x += (x - mean) * (gains[case, :, None] - 1) + shifts[case, :, None]
-    return np.log(gains)
+    return np.array([shifts, np.log(gains)])
 
 
 def trimmed_range(table: np.ndarray, share: float) -> np.ndarray:

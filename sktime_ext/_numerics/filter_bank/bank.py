@@ -63,8 +63,8 @@ def fit_bank(
     excess = to_common_unit(values, bounds, units)
     moments = levels_and_sizes(values, bounds)
     ranges = fit_ranges(*moments)
-    log_gains = bound_cases(values, bounds, moments, ranges)
-    summaries = _summaries(values, bounds, RECENT_SHARE, log_gains, excess)
+    changes = bound_cases(values, bounds, moments, ranges)
+    summaries = _summaries(values, bounds, RECENT_SHARE, changes, excess)
     few = bounds[: _FEW_CASES + 1]
     curves = fit_shared_curves(values, few, length)
     fill_gaps(values, few, curves, Copying())
@@ -113,9 +113,9 @@ def apply_bank(
     tables = {}
     if for_models:  # in float64, because a linear model may need a small change of a large level
         tables["samples"] = cell_means(values, bounds, bank["n_cells"]).reshape(len(excess), -1)
-    log_gains = bound_cases(values, bounds, moments, Ranges(**bank["ranges"]))
+    changes = bound_cases(values, bounds, moments, Ranges(**bank["ranges"]))
     readings, ranks = np.where(is_missing, np.nan, values), Ranks(**bank["ranks"])
-    summaries = _summaries(readings, bounds, bank["recent_share"], log_gains, excess)
+    summaries = _summaries(readings, bounds, bank["recent_share"], changes, excess)
     summaries = np.where(np.isnan(summaries), ranks.medians, summaries)
     coefficients = legs_coefficients(values, bounds, bank["legs_weights"])
     linear = np.hstack([summaries, coefficients.reshape(len(summaries), -1)], dtype="f4")
@@ -146,10 +146,11 @@ def _summaries(
     values: np.ndarray,
     bounds: np.ndarray,
     recent_share: float,
-    log_gains: np.ndarray,
+    changes: np.ndarray,
     excess: np.ndarray,
 ) -> np.ndarray:
     """Return the summaries of each case, then of its channels."""
-    readings = summarize_readings(values, bounds, recent_share)
+    readings, (shifts, log_gains) = summarize_readings(values, bounds, recent_share), changes
+    excess = excess - np.stack([shifts.clip(min=0), shifts.clip(max=0)], axis=1)  # of the level too
     by_channel = np.hstack([readings, np.arcsinh(excess)]).reshape(len(readings), -1)
     return np.column_stack([np.log(np.diff(bounds)), log_gains.mean(axis=1), by_channel])

@@ -63,7 +63,8 @@ def fit_level(times: np.ndarray, values: np.ndarray, seasons: np.ndarray) -> Lev
     kernels = _kernels(centres, centres)
     # A walk's mean over a bin varies less than its value at one time.
     spreads = np.sqrt(np.bincount(bins, (times - centres[bins]) ** 2) / counts)
-    kernels[0] -= np.diag(spreads / 3**0.5)
+    gaps = np.diff(centres, prepend=0, append=np.inf)  # a quarter of them keeps it definite
+    kernels[0] -= np.diag(np.minimum(spreads / 3**0.5, np.minimum(gaps[:-1], gaps[1:]) / 4))
     noise = np.diag(np.sqrt(counts.mean() / counts))  # the root, as neighbours' noise is correlated
 
     variances = np.array(list(product(_WALKS, _SLOPE_DRIFTS, _DISTURBANCES)))

@@ -17,6 +17,7 @@ from ..._training.batch_norm import FreezeBatchNorm
 from ..._training.batches import Items
 from ..._training.devices import build_seeded
 from ..._training.estimator import NeuralEstimator
+from ..._training.schedule import FollowGradientSize
 from ..._training.task import Task
 from ...nn.subsampling import plan_stages
 from .scaling import Scaling
@@ -86,8 +87,9 @@ class BaseConformer(NeuralEstimator):
         warm, n_new = self._warm, len(train.data)
         n_earlier = 0 if new_head else self._n_cases_
         self._n_cases_ = n_earlier + n_new
-        # With fewer new cases than earlier ones, the rate falls as the square of their ratio.
-        # Adam's steps do not shrink with the evidence, and would overwrite what was learned.
+        # Fewer new cases than earlier ones must not overwrite what those taught.
+        are_few = n_new < n_earlier
+        parts = [FreezeBatchNorm(from_start=are_few), *[FollowGradientSize()] * are_few]
         lr_share = (n_new / max(n_earlier, n_new)) ** 2
 
         def prepare(module: Any) -> None:
@@ -107,7 +109,7 @@ class BaseConformer(NeuralEstimator):
             averaging=_AVERAGED_SHARE,
             lr_share=lr_share,
             prepare=prepare,
-            extra_parts=[FreezeBatchNorm(from_start=lr_share < 1), *extra_parts],
+            extra_parts=[*parts, *extra_parts],
             **settings,
         )
 

@@ -136,7 +136,7 @@ def _pad(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _standardise(values: np.ndarray, bounds: np.ndarray, ranges: Ranges) -> np.ndarray:
     """Give each case level 0 and size 1, in place, and return the statistics taken out."""
     level, size = moments = levels_and_sizes(values, bounds)
-    bounded_size = size * np.exp(bound_cases(values, bounds, moments, ranges))
+    bounded_size = size * np.exp(bound_cases(values, bounds, moments, ranges)[1])
     # One size for all channels keeps the shape of a path, and a quiet channel quiet.
     shared = np.sqrt(np.nansum(bounded_size**2, axis=1) / np.maximum((size > 0).sum(axis=1), 1))
     values -= level.clip(*ranges.level).T.repeat(np.diff(bounds), axis=1)

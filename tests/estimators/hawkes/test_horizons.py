@@ -183,6 +183,13 @@ def test_attributes_that_cannot_be_read_are_named(model, X):
         small().fit([EventSequence(np.arange(41), features={"amount": amounts})])
 
 
+@pytest.mark.parametrize("form", ["{},46", "$2,{:03}.16", "{} EUR", "order-{}"])
+def test_a_column_that_the_model_can_hardly_use_is_named(form):
+    features = {"amount": [form.format(n) for n in range(41)], "team": list("ab" * 20 + "c")}
+    with pytest.warns(UserWarning, match="'amount' is read as categories.* 0% of its values"):
+        small().fit([EventSequence(np.arange(41), features=features)])
+
+
 def tickets(n, rng):
     """An urgent ticket closes after one step of about 1, and another after two of about 3."""
     for urgent in rng.random(n) < 0.5:
