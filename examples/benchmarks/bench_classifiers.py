@@ -1,4 +1,4 @@
-"""Mean accuracy against time over 40 sets, for our classifiers and aeon's fastest ones.
+"""Mean accuracy against time over 60 sets, for our classifiers and aeon's fastest ones.
 
 DATA holds ``series/`` (see series_data.py). The peers need aeon. They take no NaN, so their padding
 and gaps are zeros. Run it with ``OMP_NUM_THREADS=1``, as the peers get one thread.
@@ -17,10 +17,11 @@ from series_data import load, published
 from sktime_ext import ConformerClassifier, HiPPOClassifier
 
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks" / "classifiers.md"
+COLUMNS = "mean accuracy, %", "fit, s per set", "predict, s per set"
 
 
 def measure(model, data, prepare=np.asarray):
-    """Return the mean accuracy, and the mean seconds to fit and to predict."""
+    """Return for each set the accuracy, and the seconds to fit and to predict."""
     model.set_params(random_state=0)
     for n_channels in (1, 2):  # compiles the kernels
         X = np.random.default_rng(0).normal(size=(10, n_channels, 30)).astype(np.float32)
@@ -32,12 +33,12 @@ def measure(model, data, prepare=np.asarray):
         _, fitting = timed(partial(model.fit, prepare(X), y))
         predicted, predicting = timed(partial(model.predict, prepare(X_test)))
         rows.append((100 * np.mean(predicted == y_test), fitting, predicting))
-    return np.mean(rows, axis=0)
+    return np.array(rows)
 
 
 def report(models, data, prepare=np.asarray):
-    rows = ((model, *measure(model, data, prepare)) for model in models)
-    table(("classifier", "mean accuracy, %", "fit, s per set", "predict, s per set"), rows)
+    rows = ((model, *measure(model, data, prepare).mean(axis=0)) for model in models)
+    table(("classifier", *COLUMNS), rows)
 
 
 def quick(data):
@@ -59,6 +60,23 @@ def peers(data):
     report([kind(n_jobs=1) for kind in kinds], data, np.nan_to_num)
 
 
+def sizes(data):
+    """The quick model beside MiniRocket, on small sets and on each large one."""
+    from aeon.classification.convolution_based import MiniRocketClassifier
+
+    n_cases = published(data, "classification")["n_train"]
+    ours = measure(HiPPOClassifier(), data)
+    theirs = measure(MiniRocketClassifier(n_jobs=1), data, np.nan_to_num)
+    parts = {"up to 1,000 cases": n_cases <= 1000, "all": n_cases > 0}
+    parts |= {name: n_cases.index == name for name in n_cases.index[n_cases > 1000]}
+    rows = [
+        (name, *ours[rows].mean(axis=0), *theirs[rows].mean(axis=0)) for name, rows in parts.items()
+    ]
+    table(
+        ("sets", *(f"{who} {what}" for who in ("ours:", "MiniRocket:") for what in COLUMNS)), rows
+    )
+
+
 def plot(_):
     lines = [line for line in PAGE.read_text(encoding="utf-8").splitlines() if line[:2] == "| "]
     cells = pd.DataFrame([line.strip("| ").replace("`", "").split(" | ") for line in lines[1:]])
@@ -78,4 +96,4 @@ def plot(_):
 
 
 if __name__ == "__main__":
-    run(__doc__, quick, short_conformer, conformer, peers, plot)
+    run(__doc__, quick, short_conformer, conformer, peers, sizes, plot)

@@ -4,6 +4,9 @@ The data folder is described in data.py and series_data.py. `throughput` needs t
 (it need not load).
 """
 
+import os
+import subprocess
+import sys
 import time
 from functools import partial
 
@@ -15,6 +18,7 @@ from data import archive, spoken_digits
 from harness import compare, run, table, timed
 from scipy.special import softmax
 from series_data import load, published
+from sklearn.base import clone
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from skorch.callbacks import Callback, EpochScoring
@@ -49,14 +53,14 @@ def network_outputs(model, X):
 
 
 def compare_parts(split, **parameters):
-    """Return the scores of one fit, and of its network and its closed-form model alone."""
+    """Return the scores of one fit, and of its network and its quick model alone."""
     X, y, X_test, y_test = split
     model = ConformerClassifier(random_state=0, **parameters)
     seconds = timed(lambda: model.fit(X, y))[1]
     parts = {
         "blend": model.predict_proba(X_test),
         "network": softmax(network_outputs(model, X_test), axis=1),
-        "closed form": HiPPOClassifier(random_state=0).fit(X, y).predict_proba(X_test),
+        "quick": HiPPOClassifier(random_state=0).fit(X, y).predict_proba(X_test),
     }
     row = {
         f"{k}, %": 100 * np.mean(model.classes_[p.argmax(1)] == y_test) for k, p in parts.items()
@@ -107,6 +111,22 @@ def noise_labels(_):
 
     rows = ((n, *(confidence(n, seed) for seed in SEEDS)) for n in (30, 100))
     table(("cases", *(f"mean confidence, seed {seed}" for seed in SEEDS)), rows)
+
+
+def busy_machine(data):
+    """A default fit, beside some processes for each core that never wait."""
+    X, y, _, _ = load(data, "ECG200")
+    model = ConformerClassifier(random_state=0)
+    clone(model).set_params(max_epochs=1).fit(X, y)  # loads the kernels
+    rows, script = [], [sys.executable, "-c", "while True: pass"]
+    for per_core in (0, 1, 3):
+        others = [subprocess.Popen(script) for _ in range(per_core * os.cpu_count())]
+        try:
+            rows.append((per_core, timed(lambda: model.fit(X, y))[1], model.predict_proba(X).var()))
+        finally:
+            for process in others:
+                process.kill()
+    table(("other processes per core", "fit, s", "checksum of the predictions"), rows)
 
 
 def log_mel():
@@ -231,4 +251,13 @@ def scaling(_):
 
 if __name__ == "__main__":
     parts = accuracy, network_alone, training_time, regression, digits, unseen_speakers
-    run(__doc__, *parts, fragile_labels, noise_labels, throughput, float_types, scaling)
+    run(
+        __doc__,
+        *parts,
+        fragile_labels,
+        noise_labels,
+        busy_machine,
+        throughput,
+        float_types,
+        scaling,
+    )

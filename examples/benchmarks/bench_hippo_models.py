@@ -9,11 +9,12 @@ died. The part scale needs Linux.
 
 import resource
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
-from harness import run, table, timed
+from harness import best_times, run, table, timed
 from series_data import load, published
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import cross_val_score
@@ -21,7 +22,7 @@ from sklearn.model_selection import cross_val_score
 from sktime_ext import HiPPOClassifier, HiPPORegressor
 from sktime_ext.series import to_cases
 
-SEEDS = range(5)
+SEEDS = range(3)
 
 
 def accuracy(data):
@@ -35,10 +36,10 @@ def accuracy(data):
             chances = model.predict_proba(X_test)
             scores.append(100 * np.mean(model.classes_[chances.argmax(axis=1)] == y_test))
             losses.append(log_loss(y_test, chances, labels=model.classes_))
-        others = 100 * peers.loc[name, ["HC2", "MRHydra"]].to_numpy(float)
+        others = 100 * peers.loc[name, ["TIGER", "HC2"]].astype(float).bfill().to_numpy()
         rows.append([np.mean(scores), *others, np.mean(losses), *scores])
     rows = np.array([*rows, np.mean(rows, axis=0)])
-    header = "set", "accuracy, %", "HIVE-COTE 2, %", "MultiRocket-Hydra, %", "log loss"
+    header = "set", "accuracy, %", "TIGER, %", "HIVE-COTE 2, %", "log loss"
     table(header, [(n, *row[:4]) for n, row in zip([*peers.index, "Mean"], rows, strict=True)])
     print("\nMean accuracy of each seed:", rows[-1, 4:].round(2))
 
@@ -70,8 +71,20 @@ def fit_many(n_cases):
 def scale(data):
     # A process for each size, so that each has its own peak of memory.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        rows = pool.map(fit_many, [1_000, 4_000, 10_000, 100_000])
+        rows = pool.map(fit_many, [1_000, 4_000, 4_200, 10_000, 100_000])
         table(("cases", "fit, s", "predict, s", "peak memory, GB", "accuracy, %"), rows)
+
+
+def groups(data):
+    """What it costs to hold out whole groups, and not single cases."""
+    rows = []
+    for name in ("ECG200", "Strawberry", "LSST"):
+        X, y, _, _ = load(data, name)
+        fit = partial(HiPPOClassifier(random_state=0).fit, X, y)
+        calls = {"plain": fit, "groups": partial(fit, groups=np.arange(len(y)) % 20)}
+        times = best_times(calls, repeats=2)
+        rows.append((name, len(y), times["plain"], times["groups"] / times["plain"]))
+    table(("set", "cases", "fit, s", "with 20 groups / without"), rows)
 
 
 def gaps(data):
@@ -105,4 +118,4 @@ def icu(data):
 
 
 if __name__ == "__main__":
-    run(__doc__, accuracy, regression, scale, gaps, icu)
+    run(__doc__, accuracy, regression, scale, groups, gaps, icu)

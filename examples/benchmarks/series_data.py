@@ -1,4 +1,4 @@
-"""Readers of ``series/``: 40 classification and 7 regression sets, and the peers' results on them.
+"""Readers of ``series/``: 60 classification and 7 regression sets, and the peers' results on them.
 
 ``NAME.npz`` holds ``X_train``, ``y_train``, ``X_test`` and ``y_test``, the official split of a set
 of https://timeseriesclassification.com (UCR, UEA and TSER). NaN pads a case or marks a gap.

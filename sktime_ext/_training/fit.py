@@ -22,6 +22,7 @@ from .checkpoint import Resumable, load_checkpoint
 from .devices import choose_device, learning, trains_in_bfloat16
 from .net import ClassifierNet, Net, RegressorNet, plain_history
 from .schedule import ClipGradient, OneCycle
+from .sharing import ShareCores
 from .stopping import EpochScore, KeepBestEpoch, validation_loss
 from .task import Task
 
@@ -93,7 +94,10 @@ def fit_module(
             module.load_state_dict(saved["module"])
             return Trained(module.to(device).eval(), saved["history"])
         n_steps = n_epochs * training.n_batches
-        with progress_bar(settings.verbose, settings.name, n_steps, "step") as bar:
+        with (
+            progress_bar(settings.verbose, settings.name, n_steps, "step") as bar,
+            ShareCores() as sharing,
+        ):
             net = (ClassifierNet if task.n_classes else RegressorNet)(
                 module,
                 task,
@@ -102,7 +106,7 @@ def fit_module(
                 bfloat16=trains_in_bfloat16(settings.precision, device),
                 parts=[*_built_in_parts(settings, n_epochs, valid is not None), *extra_parts],
                 callbacks=list(settings.callbacks or []),
-                late_parts=[_Progress(bar), *([Resumable(path, saved)] if path else [])],
+                late_parts=[sharing, _Progress(bar), *([Resumable(path, saved)] if path else [])],
                 lr=float(settings.lr),
                 max_epochs=n_epochs,
                 batch_size=settings.batch_size,

@@ -21,7 +21,7 @@ def fences(values: np.ndarray) -> tuple[float, float]:
     """Return the bounds beyond which a value is far from all others.
 
     The outer 1% at either end can be. Going outward, they are so from the first gap that is wider
-    than `_GAP` times the range of the rest, or more where that has a heavy tail.
+    than `_GAP` times the range of the values inside it, or more where they have a heavy tail.
     """
     n = len(values)
     if n < _FEWEST_VALUES:
@@ -32,8 +32,9 @@ def fences(values: np.ndarray) -> tuple[float, float]:
     if middle == 0:  # nearly all values are the same, so the others are all that there is to learn
         return -np.inf, np.inf
     # The two ranges of a Gaussian are as 1.8 to 1. A heavier tail leaves wide gaps by itself.
-    gap = _GAP * whole * max(1.0, whole / middle / 1.8) ** 1.5
-    return -_fence(-ordered[n_outer::-1], gap), _fence(ordered[-1 - n_outer :], gap)
+    factor = _GAP * max(1.0, whole / middle / 1.8) ** 1.5
+    low, high = -ordered[n_outer::-1], ordered[-1 - n_outer :]
+    return -_fence(low, whole, factor), _fence(high, whole, factor)
 
 
 def find_large(sizes: np.ndarray) -> np.ndarray:
@@ -50,6 +51,7 @@ def find_outlying_rows(X: np.ndarray) -> np.ndarray:
     return find_large(np.concatenate([(abs(rows - median) * gains).max(axis=1) for rows in blocks]))
 
 
-def _fence(rising: np.ndarray, gap: float) -> float:
-    jumps = np.flatnonzero(np.diff(rising) > gap)
-    return float(rising[jumps[0]] + gap) if len(jumps) else np.inf
+def _fence(rising: np.ndarray, inner_range: float, factor: float) -> float:
+    reach = rising + factor * (inner_range + rising - rising[0])
+    jumps = np.flatnonzero(rising[1:] > reach[:-1])
+    return float(reach[jumps[0]]) if len(jumps) else np.inf

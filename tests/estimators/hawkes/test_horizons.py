@@ -166,7 +166,8 @@ def test_identifiers_are_not_kept():
         with_features(s, order=[f"order {i}-{n}" for n in range(len(s))], who=f"customer {i}")
         for i, s in enumerate(rich(40, 0))
     ]
-    saved = pickle.dumps(small().fit(X))
+    with pytest.warns(UserWarning, match="'(order|who)' is read as categories"):
+        saved = pickle.dumps(small().fit(X))
     assert b"order 1" not in saved
     assert b"customer" not in saved
 

@@ -291,7 +291,7 @@ def test_setting_any_parameter_after_fit_changes_no_output(model, X):
     changes |= {"graph_penalty": 7.0, "alpha": 0.0, "lr": 1.0, "weight_decay": 1.0}
     changes |= {"early_stopping": True, "validation_fraction": 0.5, "callbacks": []}
     changes |= {"warm_start": True, "checkpoint": "unused", "device": "cpu", "precision": "bf16"}
-    changes |= {"random_state": 5, "verbose": False}
+    changes |= {"random_state": 5, "verbose": False, "ignore_outliers": False}
     assert changes.keys() == model.get_params().keys()
     changed = deepcopy(model).set_params(**changes)
     for other in (changed, pickle.loads(pickle.dumps(changed))):
