@@ -136,7 +136,7 @@ def test_gaps_keep_a_fast_oscillation_and_the_roughness_of_noise(seed):
     assert np.diff(filled(noise, seed)).std() == pytest.approx(np.diff(noise).std(), rel=0.05)
 
 
-@pytest.mark.parametrize("n_faulty", [1, 4])
+@pytest.mark.parametrize("n_faulty", [1, 10])
 def test_only_codes_for_no_reading_saturate_and_none_is_erased(n_faulty):
     cases = np.random.default_rng(0).lognormal(size=(50, 80))  # a heavy tail of real spikes
     cases[-1] *= 100  # loud throughout

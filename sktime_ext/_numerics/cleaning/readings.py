@@ -12,8 +12,8 @@ import numpy as np
 
 from ..kernels import kernel
 
-_LARGEST = 1e15  # in the common unit; sums of such values stay far from float32's overflow
-_PEAK_CASES = 128  # enough to measure the height that nine peaks in ten stay under
+LARGEST = 1e15  # in the common unit; sums of such values stay far from float32's overflow
+_PEAK_CASES = 128  # enough to measure the height that three peaks in four stay under
 _OUTER_CASES = 0.01  # the share, at each end, that does not count toward a range
 _FEWEST_TO_TRIM = 10  # among fewer cases, the most extreme one may be a class of its own
 
@@ -49,8 +49,9 @@ def fit_units(values: np.ndarray, bounds: np.ndarray) -> Units:
     few = pairwise(bounds[: _PEAK_CASES + 1])
     low, high = np.stack([_body(values[:, a:b], units.outer_share) for a, b in few], axis=1)
     peaks = np.maximum(highs[: len(high)] - high, low - lows[: len(low)]) / scale
-    # Three times the usual peak leaves room for a heavy tail, as of rainfall.
-    return units._replace(margin=3 * quantile(_positive(peaks), 0.9, default=1.0))
+    # Four times a high peak leaves room for a heavy tail, as of rainfall. A code may be in a fifth
+    # of the cases, as one reading is in many overlapping windows.
+    return units._replace(margin=4 * quantile(_positive(peaks), 0.75, default=1.0))
 
 
 def to_common_unit(values: np.ndarray, bounds: np.ndarray, units: Units) -> np.ndarray:
@@ -88,7 +89,7 @@ def _rescale(
             low, high = np.inf, -np.inf
             for t in range(len(x)):
                 value = (x[t] - center[channel]) / scale[channel]
-                x[t] = np.copysign(_LARGEST, value) if abs(value) > _LARGEST else value
+                x[t] = np.copysign(LARGEST, value) if abs(value) > LARGEST else value
                 low, high = x[t] if x[t] < low else low, x[t] if x[t] > high else high
             n_low = n_high = 0
             for t in range(len(x)):

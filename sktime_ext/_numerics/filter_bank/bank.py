@@ -9,6 +9,7 @@ Those are the `TABLES` of the public transformer. The quick models also read:
 - ``quantiles``: quantiles in intervals of each channel.
 - ``summaries``: all summaries, where ``ranks`` and ``linear`` may have room for only some.
 - ``samples``: the samples themselves, or their means in equal cells, at their true level and size.
+- ``peaks``: what the limit on single readings has taken off those samples.
 """
 
 from typing import Any
@@ -17,6 +18,7 @@ import numpy as np
 
 from ..cleaning.gaps import Copying, fill_gaps, fit_shared_curves
 from ..cleaning.readings import (
+    LARGEST,
     Ranges,
     Units,
     bound_cases,
@@ -107,12 +109,18 @@ def apply_bank(
     bank: Bank, values: np.ndarray, bounds: np.ndarray, for_models: bool
 ) -> dict[str, np.ndarray]:
     """Return the `TABLES` of these cases, or all tables `for_models`. Overwrites `values`."""
-    excess = to_common_unit(values, bounds, Units(**bank["units"]))
+    units, given = Units(**bank["units"]), values.copy()
+    excess = to_common_unit(values, bounds, units)
     moments, is_missing = levels_and_sizes(values, bounds), np.isnan(values)
     fill_gaps(values, bounds, bank["shared_curves"], Copying(**bank["copying"]))
     tables = {}
     if for_models:  # in float64, because a linear model may need a small change of a large level
         tables["samples"] = cell_means(values, bounds, bank["n_cells"]).reshape(len(excess), -1)
+        tables["peaks"] = np.zeros(tables["samples"].shape, np.float32)
+        if excess.any():
+            past = np.nan_to_num((given - units.center[:, None]) / units.scale[:, None] - values)
+            past = past.clip(-LARGEST, LARGEST) * excess.any(axis=1).T.repeat(np.diff(bounds), 1)
+            tables["peaks"][:] = cell_means(past, bounds, bank["n_cells"]).reshape(len(excess), -1)
     changes = bound_cases(values, bounds, moments, Ranges(**bank["ranges"]))
     readings, ranks = np.where(is_missing, np.nan, values), Ranks(**bank["ranks"])
     summaries = _summaries(readings, bounds, bank["recent_share"], changes, excess)

@@ -53,7 +53,8 @@ def score_stack(stack: Stack, tables: Tables) -> tuple[np.ndarray, np.ndarray]:
             scores = predict_ridge(Ridge(**model), np.ascontiguousarray(table))
         outputs = outputs + weights * scores
     if "line" in stack:
-        on_line = predict_ridge(Ridge(**stack["line"]), tables["samples"])
+        samples = tables["samples"] + stack["reads_peaks"] * tables["peaks"]
+        on_line = predict_ridge(Ridge(**stack["line"]), samples)
         outputs, beyond = _follow_line(outputs, on_line, **stack["reach"])
         return stack["intercepts"] + stack["scale"] * outputs, beyond
     outputs = stack["intercepts"] + outputs
@@ -152,7 +153,7 @@ def fit_for_numbers(
     mean = np.average(targets, axis=0, weights=weights)
     scale = _deviations(targets - mean, weights)
     y = (targets - mean) / scale
-    line, on_line = fit_ridge(tables["samples"], y, rows, clip=np.inf, n_threads=run.n_threads)
+    line, on_line, reads_peaks = _fit_line(tables.pop("samples"), tables.pop("peaks"), y, rows, run)
     rest = y - on_line - np.average(y - on_line, axis=0, weights=weights)
     # Both outputs have deviation 1, so that they have the same say in the forest's splits.
     units = np.r_[np.ones(len(mean)), _deviations(rest, weights)]
@@ -174,8 +175,22 @@ def fit_for_numbers(
     reach = {"share": line_share, "low": low, "high": high, "error": line_error}
     reach["trust"] = np.minimum(weights @ np.square(y - stacked) / len(y) / line_error**2, 1)
     stack |= {"model_weights": factors * units, "intercepts": mean, "scale": scale}
-    stack |= {"line": line._asdict(), "reach": reach}
+    stack |= {"line": line._asdict(), "reads_peaks": reads_peaks, "reach": reach}
     return stack, mean + scale * _follow_line(outputs, on_line, **reach)[0]
+
+
+def _fit_line(
+    samples: np.ndarray, peaks: np.ndarray, y: np.ndarray, rows: Rows, run: Run
+) -> tuple[Ridge, np.ndarray, bool]:
+    """Return the line, its held-out predictions, and whether it reads peaks past their limit.
+
+    It does if that lowers its error by more than chance: rain makes floods, and a code does not.
+    """
+    tables = [samples + peaks, samples] if peaks.any() else [samples]
+    fits = [fit_ridge(table, y, rows, clip=np.inf, n_threads=run.n_threads) for table in tables]
+    with_peaks, without = (rows.weights @ np.square(y - fits[i][1]).sum(axis=1) for i in (0, -1))
+    reads_peaks = bool(with_peaks < without * np.exp(-4 / max(rows.evidence.sum(), 1)))
+    return *fits[0 if reads_peaks else -1], reads_peaks
 
 
 def _stack_targets(

@@ -31,4 +31,5 @@ def upgrade_blend(state: dict[str, Any]) -> None:
         "network": weights["network"],
         "quick": weights["closed_form"],
         "gives_way": 0.0,
+        "is_tempered": False,
     }

@@ -20,10 +20,10 @@ from .scaling import Scaling
 
 JOIN_AT = 0.5  # the share of the run after which the network is judged
 WITHHELD_SHARE, MOST_WITHHELD = 0.25, 1000  # two weights need no more cases than that
-_CASES_FOR_HALF_WEIGHT = 150  # accuracy is the same from 100 to 200
-# The Gaussian prior of the two weights. Accuracy is the same for a network's weight from 0.15 to
-# 0.25, and a deviation from 0.3 to 0.5.
-_USUAL_WEIGHTS, _DEVIATION = np.array([0.25, 0.75]), 0.4
+_CASES_FOR_HALF_WEIGHT = 100  # accuracy is the same from 50 to 150
+# The Gaussian prior of the two weights. Accuracy is the same for a network's weight from 0.25 to
+# 0.4, and a deviation from 0.4 to 0.7.
+_USUAL_WEIGHTS, _DEVIATION = np.array([0.4, 0.6]), 0.4
 
 
 class Blend(NamedTuple):
@@ -33,8 +33,10 @@ class Blend(NamedTuple):
     quick: float = float(_USUAL_WEIGHTS[1])
     # The share of the network's weight that goes to the quick model beyond the training range.
     gives_way: float = 1.0
+    is_tempered: bool = False  # whether the network's logits go through `temper`
 
     def join(self, network: np.ndarray, quick: np.ndarray, beyond: np.ndarray) -> np.ndarray:
+        network = temper(network) if self.is_tempered else network
         moved = self.network * self.gives_way * beyond
         return (self.network - moved) * network + (self.quick + moved) * quick
 
@@ -45,6 +47,11 @@ class Blend(NamedTuple):
         """
         moved = self.network * _CASES_FOR_HALF_WEIGHT / (_CASES_FOR_HALF_WEIGHT + n_cases)
         return self._replace(network=self.network - moved, quick=self.quick + moved)
+
+
+def temper(logits: np.ndarray) -> np.ndarray:
+    """Mix the probabilities evenly with uniform ones, so that the network can veto no class."""
+    return np.logaddexp(log_softmax(logits, axis=1), -np.log(logits.shape[1]))
 
 
 class HeldOut(NamedTuple):
@@ -73,6 +80,9 @@ def fit_blend(outputs: np.ndarray, y: np.ndarray, evidence: np.ndarray) -> Blend
         # The more the network gains, the less is the quick model trusted to replace it.
         return Blend(*np.r_[weights, min(blended / (alone + 1e-12), 1)].tolist())
 
+    if y.ndim == 1:
+        outputs = np.stack([temper(outputs[0]), outputs[1]])
+
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
         losses, slopes = _losses(np.tensordot(weights, outputs, 1), y)
         surprise = (weights - _USUAL_WEIGHTS) / _DEVIATION
@@ -80,7 +90,8 @@ def fit_blend(outputs: np.ndarray, y: np.ndarray, evidence: np.ndarray) -> Blend
         return evidence @ losses + surprise @ surprise / 2, gradient
 
     bounds = [(0, None), (1e-3, None)]  # one weight stays above 0, for the classes to have an order
-    return Blend(*minimize(objective, _USUAL_WEIGHTS, jac=True, bounds=bounds).x.tolist())
+    network, quick = minimize(objective, _USUAL_WEIGHTS, jac=True, bounds=bounds).x.tolist()
+    return Blend(network, quick, is_tempered=y.ndim == 1)
 
 
 def _losses(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +111,7 @@ class WeighBeforeJoining(Callback):
 
     def __init__(self, scaling: Scaling, held_out: HeldOut) -> None:
         self.scaling, self.held_out = scaling, held_out
-        self.weights_ = tuple(Blend())
+        self.weights_ = tuple(Blend(is_tempered=held_out.y.ndim == 1))
 
     def on_epoch_end(self, net: Net, **kwargs: Any) -> None:
         if len(net.history) != int(JOIN_AT * net.max_epochs):

@@ -72,7 +72,7 @@ class WholeSeriesConformer(BaseConformer):
     n_threads: int | None
     blend_: float
     _quick_: list[dict[str, Any]]  # the state of each quick model, and its number of cases
-    _blend_weights_: dict[str, float]
+    _blend_weights_: dict[str, Any]
 
     def embed(self, X: Any) -> np.ndarray:
         """Return the network's pooled vector of each case, which its last layer reads.

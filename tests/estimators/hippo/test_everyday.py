@@ -152,3 +152,14 @@ def test_a_rare_outcome_gets_its_own_risk(seed):
     summaries = np.hstack([X.mean(axis=2), X.std(axis=2), X.min(axis=2), X.max(axis=2)])
     peer = LogisticRegression(C=0.1).fit(summaries[:2000], y[:2000]).predict_proba(summaries[2000:])
     assert log_loss(y[2000:], chances) < (constant + log_loss(y[2000:], peer)) / 2
+
+
+def test_peaks_that_drive_the_target_are_read_in_full(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(0, 1.5, (1500, 60)) * (rng.random((1500, 60)) < 0.3)
+    y = X @ np.exp(-np.arange(60)[::-1] / 15) + rng.normal(size=1500)
+    model = HiPPORegressor(2000, random_state=seed, ignore_outliers=False)
+    ours, peer = (
+        m.predict(X[700:]) - y[700:] for m in (model.fit(X[:700], y[:700]), ridge(X[:700], y[:700]))
+    )
+    assert ours.std() < 1.1 * peer.std()
