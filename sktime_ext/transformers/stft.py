@@ -343,7 +343,7 @@ class STFTFeaturizer(SeriesFeaturizer):
             raise too_large(cases.dtype)
         powers = variances if variances.any() else offsets if offsets.any() else np.ones(1)
         # A series that has all but died away is silence, not a level to make room for. That is
-        # judged against the median, so that one wild reading does not silence all other cases.
+        # judged against the median, so that one outlier does not silence all other cases.
         typical = np.quantile(powers[powers > 0], 0.5, method="higher")
         quietest = powers[powers > 1e-26 * typical].min()
         gain = self.window_ @ self.window_
