@@ -8,23 +8,23 @@ import numpy as np
 
 from ..frames import is_frame
 from .cases import Cases
-
-_TABLE_VALUES = 2**17  # short cases are joined into tables of this size, which stay in the cache
+from .packed import BLOCK_SAMPLES, group_cases
 
 
 def case_tables(
     cases: Cases, weights: np.ndarray | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
     """Yield tables that cover the cases' time points, with the weight of each row's case."""
+    sizes = cases.lengths * cases.n_channels
     # Each table's moments are merged with the others', at a cost that grows as channels squared.
-    for group in _groups(cases, max(4 * _TABLE_VALUES, 4 * cases.n_channels**2)):
+    for group in group_cases(sizes, 4 * max(BLOCK_SAMPLES, cases.n_channels**2)):
         repeated = None if weights is None else np.repeat(weights[group], cases.lengths[group])
         yield _table(cases, group), repeated
 
 
 def map_channels(function: Callable[[np.ndarray], np.ndarray], cases: Cases, X: Any) -> Any:
     """Apply a function of rows to each time point of `cases`, which were read from `X`."""
-    groups = _groups(cases, _TABLE_VALUES)
+    groups = group_cases(cases.lengths * cases.n_channels)
     results = ((group, function(_table(cases, group)).T) for group in groups)
     if cases.container != "list":
         out = _as_array(results, cases)
@@ -54,16 +54,6 @@ def _as_array(results: Iterator[tuple[slice, np.ndarray]], cases: Cases) -> np.n
         for case, values in zip(out[group], _split(result, lengths), strict=True):
             case[:, : values.shape[1]], case[:, values.shape[1] :] = values, np.nan
     return out
-
-
-def _groups(cases: Cases, most_values: int) -> Iterator[slice]:
-    """Yield runs of short cases that are worth copying into one table, and long cases alone."""
-    sizes = cases.lengths * cases.n_channels
-    if sizes.sum() <= most_values:
-        return iter([slice(0, len(cases))])
-    labels = sizes.cumsum() // most_values
-    starts = np.flatnonzero(np.r_[True, (np.diff(labels) > 0) | (sizes[:-1] > most_values)])
-    return map(slice, starts.tolist(), [*starts[1:].tolist(), len(cases)])
 
 
 def _table(cases: Cases, group: slice) -> np.ndarray:

@@ -11,8 +11,8 @@ BLOCK_SAMPLES = 2**17
 
 def group_cases(sizes: np.ndarray, block: int = BLOCK_SAMPLES) -> list[slice]:
     """Cut the cases into runs of about `block` in size; a larger case has a run to itself."""
-    if len(sizes) == 1:
-        return [slice(0, 1)]
+    if len(sizes) == 1 or sizes.sum() <= block:
+        return [slice(0, len(sizes))]
     ends, large = np.cumsum(sizes) // block, sizes > block
     cuts = np.flatnonzero((ends[1:] != ends[:-1]) | large[:-1]) + 1
     return [slice(*pair) for pair in pairwise([0, *cuts.tolist(), len(sizes)])]

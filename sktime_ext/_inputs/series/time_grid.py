@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._numerics.grids.cells import is_on_grid, place_rows, time_ranges
+from ..._numerics.periods.calendar import DAY, MONTH
 from ..time.timestamps import Times, describe_period, read_period
 
-_DAY = 86_400
-_MONTH = read_period("1month", "datetime")
 # How far from its grid point a time may lie, in steps. At 104 Hz, whole milliseconds are 10% off.
 _JITTER = 0.15
 _MOST_OFF_GRID = 0.02  # as a share of the rows; with more, the grid is finer or there is none
@@ -70,10 +69,10 @@ def _on_clock(times: Times, every: Any) -> tuple[Times, float]:
             raise ValueError(f"every={every!r} needs datetimes, and a positive multiple.")
         return _periods(times, every.base), every.n
     step = read_period(every, times.kind, "every")
-    n_months = round(step / _MONTH)
-    if times.kind == "datetime" and n_months and np.isclose(step, n_months * _MONTH, 1e-9):
+    n_months = round(step / MONTH)
+    if times.kind == "datetime" and n_months and np.isclose(step, n_months * MONTH, 1e-9):
         return _months(times), n_months
-    if step % _DAY == 0:  # a local day has 23 or 25 hours when the clocks change
+    if step % DAY == 0:  # a local day has 23 or 25 hours when the clocks change
         times = times.wall_clock(times.zone)
     return times, step * times.ticks_per_unit
 
@@ -150,7 +149,7 @@ def _clocks(times: Times) -> Iterator[Times]:
 def _is_monthly(times: Times) -> bool:
     """Say whether all times are at one hour of one day of the month, or of its last day."""
     ticks = times.wall_clock(times.zone).values
-    if len(ticks) == 0 or np.ptp(ticks % (_DAY * times.ticks_per_unit)) > 0:
+    if len(ticks) == 0 or np.ptp(ticks % (int(DAY) * times.ticks_per_unit)) > 0:
         return False
     days = _days(times)
     months = days.astype("M8[M]")
@@ -158,7 +157,9 @@ def _is_monthly(times: Times) -> bool:
 
 
 def _days(times: Times) -> np.ndarray:
-    return (times.wall_clock(times.zone).values // (_DAY * times.ticks_per_unit)).astype("M8[D]")
+    return (times.wall_clock(times.zone).values // (int(DAY) * times.ticks_per_unit)).astype(
+        "M8[D]"
+    )
 
 
 def _months(times: Times) -> Times:

@@ -13,6 +13,7 @@ import numpy as np
 from ..kernels import kernel
 
 LARGEST = 1e15  # in the common unit; sums of such values stay far from float32's overflow
+RESOLUTION = 1e-5  # in that unit; a smaller difference is rounding, which no model may magnify
 _PEAK_CASES = 128  # enough to measure the height that three peaks in four stay under
 _OUTER_CASES = 0.01  # the share, at each end, that does not count toward a range
 _FEWEST_TO_TRIM = 10  # among fewer cases, the most extreme one may be a class of its own
@@ -46,8 +47,14 @@ def fit_units(values: np.ndarray, bounds: np.ndarray) -> Units:
     center = quantile(lows / 2 + highs / 2, 0.5)
     scale = quantile(_positive(np.maximum(highs - center, center - lows)), 0.5, default=1.0)
     units = Units(center, scale, np.ones(len(values)))
-    few = pairwise(bounds[: _PEAK_CASES + 1])
-    low, high = np.stack([_body(values[:, a:b], units.outer_share) for a, b in few], axis=1)
+    few = bounds[: _PEAK_CASES + 1]
+    if np.ptp(np.diff(few)) == 0:  # all at once
+        rows = values[:, : few[-1]].reshape(-1, few[1])
+        low, high = _body(rows, units.outer_share).reshape(2, len(values), -1).mT
+    else:
+        low, high = np.stack(
+            [_body(values[:, a:b], units.outer_share) for a, b in pairwise(few)], 1
+        )
     peaks = np.maximum(highs[: len(high)] - high, low - lows[: len(low)]) / scale
     # Four times a high peak leaves room for a heavy tail, as of rainfall. A code may be in a fifth
     # of the cases, as one reading is in many overlapping windows.

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels import inner, kernel
+from ..simd.lanes import MAX_LANES as LANES
 from ..simd.lanes import aligned_empty, at_least, at_most, exceeds, full, load, sqrt, store
 
-LANES = 16
 N_THRESHOLDS = 4
 # What is pooled: for each threshold, statistics of the response above it; then its extremes.
 STATISTICS = (

@@ -41,12 +41,13 @@ def interval_quantiles(values: np.ndarray, bounds: np.ndarray, plan: np.ndarray)
         views = np.stack(list(_views(cell_means(values, bounds, plan[0, 0]))), axis=2, dtype="f4")
     for width, n_intervals, n_quantiles in plan:
         starts = np.arange(n_intervals) * (plan[0, 0] - width) // max(n_intervals - 1, 1)
-        ordered = np.take(views, starts[:, None] + np.arange(width), axis=3)
+        ordered = np.take(views, starts[:, None] + np.arange(width), axis=3, mode="clip")
         ordered.sort()
         places = np.linspace(0, width - 1, n_quantiles) if n_quantiles > 1 else [width // 2]
         quantiles = ordered[..., np.round(places).astype(int)]
         # Every second one is relative to its interval's mean, and so sees spread without level.
-        quantiles[..., 1::2] -= ordered.mean(axis=4, keepdims=True)
+        if n_quantiles > 1:
+            quantiles[..., 1::2] -= np.einsum("...i->...", ordered)[..., None] / int(width)
         columns.append(quantiles.reshape(len(views), -1))
     return np.hstack(columns)
 
@@ -54,12 +55,9 @@ def interval_quantiles(values: np.ndarray, bounds: np.ndarray, plan: np.ndarray)
 def _views(cells: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the `VIEWS`, each as long as the cells."""
     n_cells = cells.shape[2]
-
-    def shifted(x: np.ndarray, by: int) -> np.ndarray:
-        return np.take(x, np.arange(by, n_cells + by), axis=2, mode="clip")
-
+    padded = np.concatenate([*[cells[..., :1]] * 3, cells, *[cells[..., -1:]] * 2], axis=2)
     yield cells
-    yield shifted(cells, 2) - shifted(cells, -3)  # over five cells, which smooths it
-    yield shifted(cells, 1) - 2 * cells + shifted(cells, -1)
+    yield padded[..., 5:] - padded[..., :-5]  # over five cells, which smooths it
+    yield padded[..., 4:-1] - 2 * cells + padded[..., 2:-3]
     centered = cells - cells.mean(axis=2, keepdims=True)
     yield np.sqrt(abs(np.fft.rfft(centered, 2 * n_cells)[..., 1:]))

@@ -4,20 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..cleaning.readings import RESOLUTION
 from ..kernels import kernel
 
 # The ranks are interpolated between the ends of this many ranges of equal share.
 _N_RANGES = 16
-# In the common unit. Smaller differences are rounding, as in the means of standardized cases, and
-# ranks would blow them up.
-_RESOLUTION = 1e-5
 
 
 class Ranks(NamedTuple):
     """The distribution of each column."""
 
     quantiles: np.ndarray  # (n_columns, n_ranges + 1)
-    resolution: float = _RESOLUTION
+    resolution: float = RESOLUTION
 
     @property
     def medians(self) -> np.ndarray:

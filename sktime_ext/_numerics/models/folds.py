@@ -42,25 +42,22 @@ def recording_folds(
     # Against its stratum, since a class with few recordings must not be held out all at once.
     stratum_size = np.bincount(recording, np.bincount(strata)[strata]) / sizes
     n_blocks = np.clip(N_FOLDS * sizes // stratum_size, 1, -(-sizes // 2)).astype(int)
-    block = (n_blocks.cumsum() - n_blocks)[recording] + place * n_blocks[recording] // sizes[
-        recording
-    ]
-    members = np.split(order, np.flatnonzero(np.diff(block[order])) + 1)
+    first_block = n_blocks.cumsum() - n_blocks
+    block = first_block[recording] + place * n_blocks[recording] // sizes[recording]
+    edges, ends = np.r_[0, np.bincount(block).cumsum()], start + lengths  # of blocks; of cases
 
-    def near(cases: np.ndarray) -> np.ndarray:
+    def near(index: int) -> np.ndarray:
         """Return a block's overlapping neighbours; at most its own number on each side."""
-        first, n = np.searchsorted(block_in_order, block[cases[0]]), len(cases)
+        first, n = edges[index], edges[index + 1] - edges[index]
+        cases = order[first : first + n]
         others = np.r_[order[max(first - n, 0) : first], order[first + n : first + 2 * n]]
-        ends = start[cases] + lengths[cases]
-        overlaps = (start[others] < ends.max()) & (
-            start[others] + lengths[others] > start[cases[0]]
-        )
+        overlaps = (start[others] < ends[cases].max()) & (ends[others] > start[cases[0]])
         return others[overlaps & (recording[others] == recording[cases[0]])]
 
-    block_in_order, folds = block[order], []
+    folds = []
     for judged, nothing in group_folds(block, strata):
         cut = np.unique(block[judged][n_blocks[recording[judged]] > 1])
-        neighbours = np.concatenate([nothing, *(near(members[each]) for each in cut)])
+        neighbours = np.concatenate([nothing, *map(near, cut)])
         folds.append(Fold(judged, np.setdiff1d(neighbours, judged)))
     return folds
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..cleaning.readings import RESOLUTION
 from ..kernels import inner, kernel
 from ..simd.lanes import MAX_LANES, aligned_empty, at_least, at_most, exceeds, full, load, store
 from ..threads import map_blocks
@@ -21,8 +22,6 @@ _TRIED_SHARE = 0.1  # of the columns, at each node; as in QUANT
 # to find those, each node tries all.
 _FEW_ROWS = 256
 _LEAST_SPLIT = 5  # rows, for a number; smaller nodes would learn its noise
-# Columns are of order 1, so a smaller range in a node is rounding, and is not split.
-_LEAST_RANGE = 1e-5
 _N_TURNS = 4  # a row is held out of one tree in this many
 
 
@@ -49,9 +48,7 @@ def fit_forest(
     n_rows, rng = len(table), np.random.default_rng([seed, 3])
     order = rng.permutation(np.flatnonzero(table.min(axis=0) < table.max(axis=0)))
     order = np.resize(order, (len(order) // MAX_LANES + 1, MAX_LANES))
-    blocks = _aligned(n_rows * order.size, table).reshape(len(order), n_rows, MAX_LANES)
-    for block, columns in zip(blocks, order, strict=True):
-        block[:] = table[:, columns]
+    blocks = _as_blocks(table, order)
     tried_share = _TRIED_SHARE if for_classes else np.clip(_FEW_ROWS / n_rows, _TRIED_SHARE, 1)
     least_split = 2 if for_classes else _LEAST_SPLIT
     n_tried = int(np.ceil(tried_share * len(order)))
@@ -60,14 +57,15 @@ def fit_forest(
     samples = _draw_samples(n_rows, folds, n_trees, rng)
     uniform, states = rng.random((1024, MAX_LANES), np.float32), rng.integers(2**31, size=n_trees)
     kinds = np.unique(targets @ rng.normal(size=targets.shape[1]), return_inverse=True)[1]
+    columns, root = np.append(order, -1).astype(np.int32), np.zeros(1, np.int64)  # -1 stays -1
 
     def grow(tree: int) -> tuple[np.ndarray, ...]:
         trained, judged = samples[tree]
         places, *nodes = _grow_tree(
             blocks, weighted, kinds, trained, least_split, n_tried, uniform, states[tree]
         )
-        parts = np.where(places < 0, -1, order.ravel()[places]).astype(np.int32), *nodes
-        return *parts, predict_forest(table, judged, np.zeros(1, np.int64), *parts)
+        parts = columns[places], *nodes
+        return *parts, predict_forest(table, judged, root, *parts)
 
     *parts, predictions = zip(*map_blocks(grow, range(n_trees), n_threads), strict=True)
     sums, counts = np.zeros(targets.shape), np.zeros((n_rows, 1))
@@ -81,19 +79,18 @@ def _draw_samples(
     n_rows: int, folds: list[Fold], n_trees: int, rng: np.random.Generator
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the rows that each tree is trained on and judged on. Each row takes its turn."""
-    samples = []
+    samples, turns = [], np.arange(_N_TURNS)[:, None]
     for _ in range(-(-n_trees // _N_TURNS)):
-        turn, turn_of_fold = rng.permutation(n_rows) % _N_TURNS, rng.permutation(len(folds))
-        for fold, k in zip(folds, turn_of_fold % _N_TURNS, strict=True):
-            turn[fold.judged] = k
-        for k in range(_N_TURNS):
-            trained = turn != k
-            for index in np.flatnonzero(turn_of_fold % _N_TURNS == k):
-                trained[folds[index].near] = False
-            rows = np.flatnonzero(trained if trained.any() else ~trained)
+        turn = rng.permutation(n_rows) % _N_TURNS
+        is_near = np.zeros((_N_TURNS, n_rows), bool)
+        for fold, k in zip(folds, rng.permutation(len(folds)) % _N_TURNS, strict=True):
+            turn[fold.judged], is_near[k, fold.near] = k, True
+        is_judged = turn == turns
+        for trained, judged in zip(~(is_judged | is_near), is_judged, strict=True):
+            (rows,) = trained.nonzero()
             if len(rows) > _ALL_ROWS // n_trees:
                 rows = np.sort(rng.permutation(rows)[: _ALL_ROWS // n_trees])
-            samples.append((rows, np.flatnonzero(turn == k)))
+            samples.append((rows if len(rows) else np.arange(n_rows), judged.nonzero()[0]))
     return samples[:n_trees]
 
 
@@ -107,8 +104,15 @@ def _join_trees(*parts: tuple[np.ndarray, ...]) -> Forest:
 
 
 @kernel
-def _aligned(size: int, like: np.ndarray) -> np.ndarray:
-    return aligned_empty(size, like)
+def _as_blocks(table: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Return (n_blocks, n_rows, n_lanes), where block b holds the columns ``order[b]``."""
+    shape = len(order), len(table), MAX_LANES
+    blocks = aligned_empty(len(table) * order.size, table).reshape(shape)
+    for row in range(len(table)):
+        for block in range(len(order)):
+            for lane in range(MAX_LANES):
+                blocks[block, row, lane] = table[row, np.uintp(order[block, lane])]
+    return blocks
 
 
 @kernel
@@ -223,7 +227,7 @@ def _try_block(
             squares = squares + surplus * surplus
     # The fall in the squared error, up to a factor that all splits of the node share.
     balance = above * (zero + totals[0] - above)
-    is_split = exceeds(high - low, _LEAST_RANGE) * exceeds(high, threshold) * exceeds(balance, 0.0)
+    is_split = exceeds(high - low, RESOLUTION) * exceeds(high, threshold) * exceeds(balance, 0.0)
     gain = is_split * squares / at_least(balance, 1e-30)
     is_better = exceeds(gain, load(best, 0))
     is_worse = zero + 1.0 - is_better
@@ -243,12 +247,13 @@ def predict_forest(
     leaves: np.ndarray,
 ) -> np.ndarray:
     """Return the mean over the trees for these `rows` of the table."""
-    out = np.zeros((len(rows), leaves.shape[1]))
+    out, share = np.zeros((len(rows), leaves.shape[1])), 1 / len(roots)
     for root in roots:
         for i in range(len(rows)):
             node = root
             while columns[node] >= 0:
                 node = root + children[node] + (table[rows[i], columns[node]] > thresholds[node])
-            for k in range(leaves.shape[1]):
-                out[i, k] += leaves[children[node], k] / len(roots)
+            leaf = leaves[children[node]]
+            for k in range(len(leaf)):
+                out[i, k] += share * leaf[k]
     return out

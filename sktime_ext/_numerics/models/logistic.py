@@ -14,9 +14,7 @@ from .stacking import logit_per_share, stack_classes
 _LEAST_VARIANCE = 0.01
 
 
-def fit_logistic(
-    table: np.ndarray, targets: np.ndarray, rows: Rows, n_threads: int | None = None
-) -> tuple[Ridge, np.ndarray]:
+def fit_logistic(table: np.ndarray, targets: np.ndarray, rows: Rows) -> tuple[Ridge, np.ndarray]:
     """Return a model of the two classes' logits, less those of their shares, and held-out ones.
 
     `targets` is (n_rows, 2). The step starts from ridge's calibrated held-out logits, so that a
@@ -24,7 +22,7 @@ def fit_logistic(
     """
 
     def fit(table: np.ndarray, targets: np.ndarray, rows: Rows) -> tuple[Ridge, np.ndarray]:
-        model, held_out = fit_ridge(table, targets, rows, shared_penalty=True, n_threads=n_threads)
+        model, held_out = fit_ridge(table, targets, rows, shared_penalty=True)
         return model, held_out - training_means(targets, rows.weights, rows.folds)
 
     shares = np.average(targets, axis=0, weights=rows.weights)

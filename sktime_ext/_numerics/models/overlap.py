@@ -39,8 +39,8 @@ def find_recordings(tokens: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray,
     # One pair of a case and a place in a thousand data sets has this many bits in common by chance.
     least_bits = np.log2(1000.0 * n_cases * len(tokens))
     counts = np.bincount(tokens)
-    bits = np.zeros(len(counts))
-    bits[counts > 0] = np.log2(len(tokens) / counts[counts > 0])
+    bits, occurring = np.empty(len(counts)), (counts > 0).nonzero()
+    bits[occurring] = np.log2(len(tokens) / counts[occurring])
     powers = np.cumprod(np.r_[np.uint64(1), np.full(np.diff(bounds).max(), _MIX)])
     slots = np.full(16 << n_cases.bit_length(), -1)
     ends = np.maximum(bounds[:-1], bounds[1:] - 2)  # the last two tokens reach into the next case

@@ -12,7 +12,6 @@ from scipy.linalg import cho_solve, eigh, get_blas_funcs, get_lapack_funcs
 from scipy.special import softmax
 
 from ..kernels import kernel
-from ..threads import map_blocks
 from .folds import Fold, training_means
 
 # Relative to the mean squared length of a standardized row. The greatest leaves only the mean of
@@ -22,9 +21,7 @@ _PENALTIES = {"float32": np.logspace(-3, 3.5, 14), "float64": np.logspace(-8, 4,
 CLIP = 4.0
 # Features are of order 1, so a column that varies less holds only rounding error.
 _LEAST_DEVIATION = 1e-6
-# Rows are handled in blocks that stay in the cache, or that keep a matrix product efficient.
-_BLOCK_VALUES = 2**17
-_PRODUCT_ROWS = 4096
+_PRODUCT_ROWS = 4096  # enough to keep a matrix product efficient
 
 
 class Ridge(NamedTuple):
@@ -61,9 +58,7 @@ def fit_ridge(
     targets: np.ndarray,
     rows: Rows,
     shared_penalty: bool = False,
-    *,
     clip: float = CLIP,
-    n_threads: int | None = None,
 ) -> tuple[Ridge, np.ndarray]:
     """Return the model, and what it predicts for each row when fitted without that row's fold.
 
@@ -71,7 +66,7 @@ def fit_ridge(
     `shared_penalty`, and otherwise each its own.
     """
     weights, root = rows.weights, np.sqrt(rows.weights)[:, None]
-    mean, gain, offset = _standardize(table, weights, clip, n_threads)
+    mean, gain, offset = _standardize(table, weights, table.dtype.type(clip))
     usual = np.average(targets, axis=0, weights=weights)
     if not gain.any():
         coef = np.zeros((len(usual), len(mean)), table.dtype)
@@ -107,42 +102,36 @@ def _weigh_penalties(losses: np.ndarray, n_rows: float) -> np.ndarray:
     return softmax(log_likelihoods, axis=0)
 
 
+@kernel(fastmath={"nnan", "nsz"})
 def _standardize(
-    table: np.ndarray, weights: np.ndarray, clip: float, n_threads: int | None
+    table: np.ndarray, weights: np.ndarray, clip: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Standardize, clip, center again and weight the rows, in place.
 
     Returns the columns' means and gains, and their means after clipping.
     """
-    step = max(16, _BLOCK_VALUES // max(table.shape[1], 1))
-    # At most 16 runs of blocks, so that their partial sums take little memory.
-    run = step * -(-len(table) // (16 * step))
-    shares = (weights / len(table)).astype(table.dtype)
-
-    def column_means(update: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        def total(first: int) -> np.ndarray:
-            result = np.zeros(table.shape[1])
-            for start in range(first, min(first + run, len(table)), step):
-                rows = slice(start, start + step)
-                result += np.einsum("i,ij->j", shares[rows], update(table[rows]))
-            return result
-
-        totals = map_blocks(total, range(0, len(table), run), n_threads)
-        return np.sum(totals, axis=0).astype(table.dtype)
-
-    def scale_and_clip(block: np.ndarray) -> np.ndarray:
-        block -= mean
-        block *= gain
-        return np.clip(block, -clip, clip, out=block)
-
-    # From the first row, so that a constant column has no deviation from rounding.
-    mean = table[0] + column_means(lambda block: block - table[0])
-    deviation = np.sqrt(column_means(lambda block: np.square(block - mean)))
-    gain = (deviation > _LEAST_DEVIATION) / np.maximum(deviation, _LEAST_DEVIATION)
-    offset = column_means(scale_and_clip)
-    table -= offset
-    if (weights != 1).any():
-        table *= np.sqrt(weights, dtype=table.dtype)[:, None]
+    n_rows, n_columns = table.shape
+    shift, squares, offset = np.zeros(n_columns), np.zeros(n_columns), np.zeros(n_columns)
+    for i in range(n_rows):
+        share = weights[i] / n_rows
+        for j in range(n_columns):
+            change = np.float64(table[i, j]) - table[0, j]  # so that a constant stays exact
+            shift[j] += share * change
+            squares[j] += share * change * change
+    mean, gain = np.empty_like(table[0]), np.empty_like(table[0])
+    for j in range(n_columns):
+        deviation = np.sqrt(abs(squares[j] - shift[j] ** 2))
+        mean[j] = table[0, j] + shift[j]
+        gain[j] = 1 / deviation if deviation > _LEAST_DEVIATION else 0.0
+    for i in range(n_rows):
+        share = weights[i] / n_rows
+        for j in range(n_columns):
+            table[i, j] = min(max((table[i, j] - mean[j]) * gain[j], -clip), clip)
+            offset[j] += share * table[i, j]
+    for i in range(n_rows):
+        root = np.sqrt(weights[i])
+        for j in range(n_columns):
+            table[i, j] = (table[i, j] - offset[j]) * root
     return mean, gain, offset
 
 

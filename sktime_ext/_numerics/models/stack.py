@@ -74,6 +74,7 @@ def _start_stack(
     """Fit the forest, add random units to the quantiles, and return the forest's held-out means."""
     table = _forest_table(tables, _FILTER_STEP)
     forest, means = fit_forest(table, targets, *rows[:2], for_classes, run.seed, run.n_threads)
+    del table
     n_units = min(tables["filters"].shape[1] // 2, _MOST_UNITS)
     units = draw_units(tables["quantiles"], n_units, np.random.default_rng([run.seed, 2]))
     tables["quantiles"] = with_units(tables["quantiles"], units)
@@ -105,11 +106,9 @@ def fit_for_classes(
         table = tables.pop(name)
         # Risk factors lie in these small tables. On the others the step would double the time.
         if name in ("ranks", "samples") and exclusive and len(shares) == 2 and shares.all():
-            model, logits = fit_logistic(table, targets, rows, run.n_threads)
+            model, logits = fit_logistic(table, targets, rows)
         else:
-            model, logits = fit_ridge(
-                table, (targets - shares) * gain, rows, exclusive, n_threads=run.n_threads
-            )
+            model, logits = fit_ridge(table, (targets - shares) * gain, rows, exclusive)
             logits -= (baseline - shares) * gain
         stack["models"][name] = model._asdict()
         scores.append(logits)
@@ -153,7 +152,7 @@ def fit_for_numbers(
     mean = np.average(targets, axis=0, weights=weights)
     scale = _deviations(targets - mean, weights)
     y = (targets - mean) / scale
-    line, on_line, reads_peaks = _fit_line(tables.pop("samples"), tables.pop("peaks"), y, rows, run)
+    line, on_line, reads_peaks = _fit_line(tables.pop("samples"), tables.pop("peaks"), y, rows)
     rest = y - on_line - np.average(y - on_line, axis=0, weights=weights)
     # Both outputs have deviation 1, so that they have the same say in the forest's splits.
     units = np.r_[np.ones(len(mean)), _deviations(rest, weights)]
@@ -162,7 +161,7 @@ def fit_for_numbers(
     scores = [predicted]
     for name in list(FOR_NUMBERS)[1:]:
         run.report()
-        model, predicted = fit_ridge(tables.pop(name), both, rows, n_threads=run.n_threads)
+        model, predicted = fit_ridge(tables.pop(name), both, rows)
         stack["models"][name] = model._asdict()
         scores.append(predicted)
 
@@ -180,14 +179,14 @@ def fit_for_numbers(
 
 
 def _fit_line(
-    samples: np.ndarray, peaks: np.ndarray, y: np.ndarray, rows: Rows, run: Run
+    samples: np.ndarray, peaks: np.ndarray, y: np.ndarray, rows: Rows
 ) -> tuple[Ridge, np.ndarray, bool]:
     """Return the line, its held-out predictions, and whether it reads peaks past their limit.
 
     It does if that lowers its error by more than chance: rain makes floods, and a code does not.
     """
     tables = [samples + peaks, samples] if peaks.any() else [samples]
-    fits = [fit_ridge(table, y, rows, clip=np.inf, n_threads=run.n_threads) for table in tables]
+    fits = [fit_ridge(table, y, rows, clip=np.inf) for table in tables]
     with_peaks, without = (rows.weights @ np.square(y - fits[i][1]).sum(axis=1) for i in (0, -1))
     reads_peaks = bool(with_peaks < without * np.exp(-4 / max(rows.evidence.sum(), 1)))
     return *fits[0 if reads_peaks else -1], reads_peaks

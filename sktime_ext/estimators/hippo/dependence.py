@@ -70,8 +70,9 @@ def _find_copies(
         keys.append((tuple(values[0, :_SORT_VALUES].tolist()), digest, group))
     counts = Counter(keys)
     repeated = {key: index for index, key in enumerate(keys) if counts[key] > 1}
-    by_chance = set(compress(repeated, _are_common(cases, list(repeated.values()))))
-    keys = [(*key, strata[i], i) if key in by_chance else key for i, key in enumerate(keys)]
+    if repeated:
+        by_chance = set(compress(repeated, _are_common(cases, list(repeated.values()))))
+        keys = [(*key, strata[i], i) if key in by_chance else key for i, key in enumerate(keys)]
     # Shuffled, because the rounding errors of a decomposition link neighbouring rows.
     ordered = sorted(set(keys))
     place = dict(zip(ordered, np.random.default_rng(0).permutation(len(ordered)), strict=True))
