@@ -65,8 +65,10 @@ def _on_clock(times: Times, every: Any) -> tuple[Times, float]:
     elif isinstance(every, pd.offsets.Tick):
         return times, read_period(pd.Timedelta(every), times.kind, "every") * times.ticks_per_unit
     if isinstance(every, pd.offsets.BaseOffset):
-        if times.kind != "datetime" or every.n < 1:
-            raise ValueError(f"every={every!r} needs datetimes, and a positive multiple.")
+        if times.kind != "datetime" or every.n < 1 or type(every) is pd.DateOffset:
+            raise ValueError(
+                f'every={every!r} must be a positive frequency, such as "MS", on datetimes.'
+            )
         return _periods(times, every.base), every.n
     step = read_period(every, times.kind, "every")
     n_months = round(step / MONTH)

@@ -97,6 +97,7 @@ def fit_bank(
         # Ridge and the forest gain nothing from more than a few thousand of these columns.
         "quantiles": plan_quantiles(length, quarter // n_channels),
         "n_cells": min(length, max(1, min(quarter, _MOST_SAMPLES) // n_channels)),
+        "n_latest": 0,
     }
 
 
@@ -115,12 +116,12 @@ def apply_bank(
     fill_gaps(values, bounds, bank["shared_curves"], Copying(**bank["copying"]))
     tables = {}
     if for_models:  # in float64, because a linear model may need a small change of a large level
-        tables["samples"] = cell_means(values, bounds, bank["n_cells"]).reshape(len(excess), -1)
+        tables["samples"] = _samples(bank, values, bounds)
         tables["peaks"] = np.zeros(tables["samples"].shape, np.float32)
         if excess.any():
             past = np.nan_to_num((given - units.center[:, None]) / units.scale[:, None] - values)
             past = past.clip(-LARGEST, LARGEST) * excess.any(axis=1).T.repeat(np.diff(bounds), 1)
-            tables["peaks"][:] = cell_means(past, bounds, bank["n_cells"]).reshape(len(excess), -1)
+            tables["peaks"][:] = _samples(bank, past, bounds)
     changes = bound_cases(values, bounds, moments, Ranges(**bank["ranges"]))
     readings, ranks = np.where(is_missing, np.nan, values), Ranks(**bank["ranks"])
     summaries = _summaries(readings, bounds, bank["recent_share"], changes, excess)
@@ -162,3 +163,10 @@ def _summaries(
     excess = excess - np.stack([shifts.clip(min=0), shifts.clip(max=0)], axis=1)  # of the level too
     by_channel = np.hstack([readings, np.arcsinh(excess)]).reshape(len(readings), -1)
     return np.column_stack([np.log(np.diff(bounds)), log_gains.mean(axis=1), by_channel])
+
+
+def _samples(bank: Bank, values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Return (n_cases, n_channels, k): the cells, then the latest samples, padded by the first."""
+    latest = np.maximum(bounds[1:, None] + np.arange(-bank["n_latest"], 0), bounds[:-1, None])
+    parts = cell_means(values, bounds, bank["n_cells"]), values[:, latest].swapaxes(0, 1)
+    return np.concatenate(parts, axis=2)

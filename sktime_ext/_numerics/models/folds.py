@@ -36,7 +36,7 @@ def recording_folds(
     recording: np.ndarray, start: np.ndarray, lengths: np.ndarray, strata: np.ndarray
 ) -> list[Fold]:
     """Return folds of whole recordings, or of consecutive blocks of the long ones."""
-    order = np.lexsort((start, recording))
+    order = np.lexsort((lengths, start, recording))
     sizes = np.bincount(recording)
     place = np.argsort(order) - (sizes.cumsum() - sizes)[recording]
     # Against its stratum, since a class with few recordings must not be held out all at once.

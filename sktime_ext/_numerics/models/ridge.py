@@ -59,14 +59,17 @@ def fit_ridge(
     rows: Rows,
     shared_penalty: bool = False,
     clip: float = CLIP,
+    free: slice = slice(0),
 ) -> tuple[Ridge, np.ndarray]:
     """Return the model, and what it predicts for each row when fitted without that row's fold.
 
     `table` is overwritten. `targets` is (n_rows, n_targets). They choose the penalty together if
-    `shared_penalty`, and otherwise each its own.
+    `shared_penalty`, and otherwise each its own. The columns `free` are hardly penalized.
     """
     weights, root = rows.weights, np.sqrt(rows.weights)[:, None]
     mean, gain, offset = _standardize(table, weights, table.dtype.type(clip))
+    for scaled in (table.T, gain, offset):
+        scaled[free] *= 100
     usual = np.average(targets, axis=0, weights=weights)
     if not gain.any():
         coef = np.zeros((len(usual), len(mean)), table.dtype)

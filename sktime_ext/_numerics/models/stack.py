@@ -47,14 +47,13 @@ def score_stack(stack: Stack, tables: Tables) -> tuple[np.ndarray, np.ndarray]:
             if "shares" in stack:
                 scores = _log_ratios(scores, stack["shares"])
         else:
-            table = tables[name]
+            table = tables[name].reshape(len(tables[name]), -1)
             if name == "quantiles":
                 table = with_units(table, RandomUnits(**stack["units"]))
             scores = predict_ridge(Ridge(**model), np.ascontiguousarray(table))
         outputs = outputs + weights * scores
     if "line" in stack:
-        samples = tables["samples"] + stack["reads_peaks"] * tables["peaks"]
-        on_line = predict_ridge(Ridge(**stack["line"]), samples)
+        on_line = predict_ridge(Ridge(**stack["line"]), _line_table(tables, **stack["line_form"]))
         outputs, beyond = _follow_line(outputs, on_line, **stack["reach"])
         return stack["intercepts"] + stack["scale"] * outputs, beyond
     outputs = stack["intercepts"] + outputs
@@ -103,7 +102,7 @@ def fit_for_classes(
     scores = [_log_ratios(chances - baseline + shares, shares)]
     for name in [name for name in FOR_CLASSES if name in tables]:
         run.report()
-        table = tables.pop(name)
+        table = tables.pop(name).reshape(len(targets), -1)
         # Risk factors lie in these small tables. On the others the step would double the time.
         if name in ("ranks", "samples") and exclusive and len(shares) == 2 and shares.all():
             model, logits = fit_logistic(table, targets, rows)
@@ -152,7 +151,7 @@ def fit_for_numbers(
     mean = np.average(targets, axis=0, weights=weights)
     scale = _deviations(targets - mean, weights)
     y = (targets - mean) / scale
-    line, on_line, reads_peaks = _fit_line(tables.pop("samples"), tables.pop("peaks"), y, rows)
+    line, on_line, form = _fit_line(tables, y, rows)
     rest = y - on_line - np.average(y - on_line, axis=0, weights=weights)
     # Both outputs have deviation 1, so that they have the same say in the forest's splits.
     units = np.r_[np.ones(len(mean)), _deviations(rest, weights)]
@@ -174,22 +173,41 @@ def fit_for_numbers(
     reach = {"share": line_share, "low": low, "high": high, "error": line_error}
     reach["trust"] = np.minimum(weights @ np.square(y - stacked) / len(y) / line_error**2, 1)
     stack |= {"model_weights": factors * units, "intercepts": mean, "scale": scale}
-    stack |= {"line": line._asdict(), "reads_peaks": reads_peaks, "reach": reach}
+    stack |= {"line": line._asdict(), "line_form": form, "reach": reach}
     return stack, mean + scale * _follow_line(outputs, on_line, **reach)[0]
 
 
 def _fit_line(
-    samples: np.ndarray, peaks: np.ndarray, y: np.ndarray, rows: Rows
-) -> tuple[Ridge, np.ndarray, bool]:
-    """Return the line, its held-out predictions, and whether it reads peaks past their limit.
+    tables: Tables, y: np.ndarray, rows: Rows
+) -> tuple[Ridge, np.ndarray, dict[str, bool]]:
+    """Return the line, its held-out predictions, and the form in which it reads the samples.
 
-    It does if that lowers its error by more than chance: rain makes floods, and a code does not.
+    It takes a further form if that lowers its error by more than chance.
     """
-    tables = [samples + peaks, samples] if peaks.any() else [samples]
-    fits = [fit_ridge(table, y, rows, clip=np.inf) for table in tables]
-    with_peaks, without = (rows.weights @ np.square(y - fits[i][1]).sum(axis=1) for i in (0, -1))
-    reads_peaks = bool(with_peaks < without * np.exp(-4 / max(rows.evidence.sum(), 1)))
-    return *fits[0 if reads_peaks else -1], reads_peaks
+    width = tables["samples"].shape[2]
+
+    def fit(form: dict[str, bool]) -> tuple[Ridge, np.ndarray, dict[str, bool]]:
+        lasts = slice(width - 1, None, width) if form["from_last"] else slice(0)
+        return *fit_ridge(_line_table(tables, **form), y, rows, clip=np.inf, free=lasts), form
+
+    best = fit({"with_peaks": False, "from_last": False})
+    for option in ["with_peaks"] * bool(tables["peaks"].any()) + ["from_last"]:
+        other = fit(best[2] | {option: True})
+        old, new = (rows.weights @ np.square(y - each[1]).sum(axis=1) for each in (best, other))
+        best = other if new < old * np.exp(-2 / max(rows.evidence.sum(), 1)) else best
+    return best
+
+
+def _line_table(tables: Tables, with_peaks: bool, from_last: bool) -> np.ndarray:
+    """Return the samples as a table, in which they may be measured from their channel's last.
+
+    Then ridge shrinks toward "no change", which suits a level that wanders. Peaks past their limit
+    are needed where rain makes floods, and not where they are codes.
+    """
+    samples = tables["samples"] + with_peaks * tables["peaks"]
+    if from_last:
+        samples[..., :-1] -= samples[..., -1:]
+    return samples.reshape(len(samples), -1)
 
 
 def _stack_targets(

@@ -41,4 +41,5 @@ def _bank(old: dict[str, Any]) -> dict[str, Any]:
         "columns": {table: np.arange(n_columns[table]) for table in ("ranks", "linear")},
         "quantiles": np.empty((0, 3), np.int64),
         "n_cells": 1,
+        "n_latest": 0,
     }

@@ -90,6 +90,9 @@ def fit_quick(
 
     training = cases.take(distinct)
     bank = fit_features(training, n_features, seed)
+    if task == "numbers" and (training.lengths != bank["n_cells"]).any():
+        # What comes next depends most on the latest samples, which cells would blur.
+        bank["n_latest"] = -(-bank["n_cells"] // 4)
     tables = _compute_tables(bank, training, n_threads, verbose)
     with progress_bar(verbose, "Models", len(FOR_CLASSES), "model") as bar:
         run = Run(seed, n_threads, bar.update)
@@ -145,7 +148,7 @@ def _compute_tables(
         def write(rows: slice, block: Tables) -> None:
             for name, part in block.items():
                 if name not in tables:  # of two threads that both allocate, one wins
-                    tables.setdefault(name, np.empty((len(cases), part.shape[1]), part.dtype))
+                    tables.setdefault(name, np.empty((len(cases), *part.shape[1:]), part.dtype))
                 tables[name][rows] = part
             bar.update(rows.stop - rows.start)
 

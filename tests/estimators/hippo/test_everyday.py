@@ -163,3 +163,11 @@ def test_peaks_that_drive_the_target_are_read_in_full(seed):
         m.predict(X[700:]) - y[700:] for m in (model.fit(X[:700], y[:700]), ridge(X[:700], y[:700]))
     )
     assert ours.std() < 1.1 * peer.std()
+
+
+def test_histories_of_any_length_predict_their_next_value(seed):
+    walks = np.random.default_rng(seed).normal(0.1, 1, (500, 200)).cumsum(axis=1)
+    lengths = np.r_[np.arange(300) % 100 + 20, np.arange(200) % 80 + 119]  # the new ones are longer
+    X, y = [walk[:n] for walk, n in zip(walks, lengths, strict=True)], walks[range(500), lengths]
+    predicted = HiPPORegressor(2000, random_state=seed).fit(X[:300], y[:300]).predict(X[300:])
+    assert (predicted - y[300:]).std() < 1.25  # the last value is off by 1
