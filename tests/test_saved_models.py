@@ -49,6 +49,7 @@ EVENTS = [
 WATCHED = [EventSequence(np.arange(1, 4 + i) ** 1.3, start=0, end=25) for i in range(6)]
 SMALL = {"d_model": 8, "n_layers": 1, "n_heads": 2, "max_epochs": 3, "random_state": 0}
 SMALL |= {"device": "cpu"}
+BLENDED = SMALL | {"n_features": 200}
 
 
 class Case(NamedTuple):
@@ -112,16 +113,18 @@ CASES = {
     "bochner-monthly": fitted(
         lambda: se.BochnerTimeEncoder(), MONTHS, np.arange(96) / 9 + np.arange(96) % 12
     ),
-    "classifier": fitted(lambda: se.ConformerClassifier(**SMALL), SERIES, LABELS, "predict_proba"),
+    "classifier": fitted(
+        lambda: se.ConformerClassifier(**BLENDED), SERIES, LABELS, "predict_proba"
+    ),
     "classifier-attentive": fitted(
-        lambda: se.ConformerClassifier(**SMALL, pooling="attentive", subsampling=4, dropout=0.1),
+        lambda: se.ConformerClassifier(**BLENDED, pooling="attentive", subsampling=4, dropout=0.1),
         FRAMES,
         LABELS,
         "predict_proba",
     ),
-    "regressor": fitted(lambda: se.ConformerRegressor(**SMALL), SERIES, TABLE[:8, :2], "predict"),
+    "regressor": fitted(lambda: se.ConformerRegressor(**BLENDED), SERIES, TABLE[:8, :2], "predict"),
     "classifier-gaps": fitted(
-        lambda: se.ConformerClassifier(**SMALL), GAPPED, INDICATOR, "predict_proba", since=2
+        lambda: se.ConformerClassifier(**BLENDED), GAPPED, INDICATOR, "predict_proba", since=2
     ),
     "segmenter": Case(
         lambda: se.ConformerSegmenter(**SMALL, unlabelled=0).fit(PANEL, POINT_LABELS),
@@ -138,6 +141,13 @@ CASES = {
     ),
     "quick-regressor": fitted(
         lambda: se.HiPPORegressor(200, random_state=0), SERIES, TABLE[:8, 0], "predict", since=2
+    ),
+    "quick-three-classes": fitted(
+        lambda: se.HiPPOClassifier(200, random_state=0),
+        PANEL,
+        np.arange(8) % 3,
+        "predict_proba",
+        since=3,
     ),
     "hippo-dated": fitted(
         lambda: se.HiPPOFeaturizer(4, "legt", window=pd.Timedelta("2D"), time_channel="when"),
@@ -192,11 +202,11 @@ CASES = {
     ),
     "sktime-transformer": adapted(to_sktime, lambda: se.HiPPOFeaturizer(4), "transform", "sktime"),
     "sktime-classifier": adapted(
-        to_sktime, lambda: se.ConformerClassifier(**SMALL), "predict_proba", "sktime"
+        to_sktime, lambda: se.ConformerClassifier(**BLENDED), "predict_proba", "sktime"
     ),
     "aeon-transformer": adapted(to_aeon, lambda: se.ZCAWhitener(), "transform", "aeon"),
     "aeon-classifier": adapted(
-        to_aeon, lambda: se.ConformerClassifier(**SMALL), "predict_proba", "aeon"
+        to_aeon, lambda: se.ConformerClassifier(**BLENDED), "predict_proba", "aeon"
     ),
 }
 RELEASED = [
