@@ -83,7 +83,8 @@ def plot(_):
     figure, axes = plt.subplots(figsize=(7.5, 3.8), layout="constrained")
     for name, accuracy, seconds, _ in cells.itertuples(index=False):
         if seconds == "not run":
-            axes.axhline(float(accuracy), color="gray", linestyle=":", label=name)
+            axes.axhline(float(accuracy), color="gray", linestyle=":")
+            axes.text(0.5, float(accuracy), name, size=8, transform=axes.get_yaxis_transform())
             continue
         point = float(seconds), float(accuracy)
         axes.plot(*point, "o", color="C0" if "Classifier" in name else "gray")
@@ -91,7 +92,6 @@ def plot(_):
         axes.annotate(label, point, (0, 6), textcoords="offset points", ha="center", size=8)
     axes.set(xscale="log", xlabel="Fit, seconds per set", ylabel="Mean accuracy, %")
     axes.margins(0.12, 0.25)
-    axes.legend(loc="lower right")
     figure.savefig(PAGE.with_suffix(".png"), dpi=110)
 
 
