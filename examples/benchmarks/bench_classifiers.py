@@ -84,7 +84,8 @@ def plot(_):
     for name, accuracy, seconds, _ in cells.itertuples(index=False):
         if seconds == "not run":
             axes.axhline(float(accuracy), color="gray", linestyle=":")
-            axes.text(0.5, float(accuracy), name, size=8, transform=axes.get_yaxis_transform())
+            across = axes.get_yaxis_transform()
+            axes.text(0.5, float(accuracy), name, size=8, va="bottom", transform=across)
             continue
         point = float(seconds), float(accuracy)
         axes.plot(*point, "o", color="C0" if "Classifier" in name else "gray")

@@ -111,7 +111,7 @@ def _own_grid(times: Times, layout: Layout, what: str) -> Grid:
         short = gaps[(gaps >= 0.7 * short) & (gaps < 1.4 * short)].mean()  # without their jitter
         multiples = np.rint(gaps / short)
         if np.median(multiples) > _MAX_TYPICAL_GAP:
-            typical, least = (_length(gap, clock) for gap in (np.median(gaps), short))
+            typical, least = (_length(gap, clock) for gap in (float(np.median(gaps)), short))
             faults.append(f"its times are typically {typical} apart, but some only {least}")
             continue
         # The mean over all whole gaps has far less rounding error than that of the short ones.
