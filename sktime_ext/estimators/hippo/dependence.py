@@ -35,13 +35,13 @@ def find_dependence(
     `strata` are classes from 0, which the folds share out. Equal cases of two groups stay apart,
     and so do those that may be equal by chance.
     """
-    has_groups = groups is not None and groups.min() < groups.max()
-    keys = groups if groups is not None and has_groups else np.zeros(len(cases), int)
-    distinct, copy_of = _find_copies(cases, strata, keys)
+    if groups is None:
+        groups = np.zeros(len(cases), int)
+    distinct, copy_of = _find_copies(cases, strata, groups)
     lowest = np.full(len(distinct), strata.max())
     np.minimum.at(lowest, copy_of, strata)
-    if has_groups:
-        numbers = np.unique(keys[distinct], return_inverse=True)[1]
+    if groups.min() < groups.max():
+        numbers = np.unique(groups[distinct], return_inverse=True)[1]
         folds, n_alike = group_folds(numbers, lowest), len(distinct) / (numbers.max() + 1)
         shared = _share_between_groups(lowest, numbers)
     else:

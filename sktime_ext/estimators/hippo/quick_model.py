@@ -81,8 +81,9 @@ def fit_quick(
             f'{_LARGEST_SYSTEM:,}; got {n_features:,}. Lower it, or use "auto".'
         )
     columns = np.eye(n_classes)[targets] if task == "classes" else targets.astype(float)
-    merged = np.bincount(copy_of, weights / weights.max())
-    shares = weights / weights.max() / merged[copy_of]
+    weights = weights / weights.max()
+    merged = np.bincount(copy_of, weights)
+    shares = weights / merged[copy_of]
     columns = np.column_stack([np.bincount(copy_of, shares * column) for column in columns.T])
     merged = merged / merged.mean()
     judged = _can_be_judged(columns, folds) if task == "classes" else True
@@ -132,9 +133,10 @@ def _normalize(state: State, outputs: np.ndarray) -> np.ndarray:
 def _can_be_judged(targets: np.ndarray, folds: list[Fold]) -> np.ndarray:
     """Mark the cases whose class is still trained on when they are held out."""
     has_class = targets > 0
-    n_trained = has_class.sum(axis=0) - has_class
+    n_in_class = has_class.sum(axis=0)
+    n_trained = n_in_class - has_class
     for fold in folds:
-        n_trained[fold.judged] = has_class.sum(axis=0) - has_class[fold.left_out].sum(axis=0)
+        n_trained[fold.judged] = n_in_class - has_class[fold.left_out].sum(axis=0)
     return (has_class & (n_trained > 0)).any(axis=1)
 
 

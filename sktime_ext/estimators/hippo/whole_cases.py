@@ -1,4 +1,4 @@
-"""Ridge models on the features of the HiPPO filter bank."""
+"""The quick models of whole cases, on the features of the HiPPO filter bank."""
 
 from typing import Any, Self
 
@@ -72,11 +72,10 @@ class _HiPPOModel(Estimator):
 
 
 class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
-    """Classify whole series in moments, with ridge regression on HiPPO filter features.
+    """Classify whole series in moments, with ridge and trees on HiPPO filter features.
 
-    The features are those of :class:`HiPPOFilterBank`. Leave-one-out predictions, which ridge
-    regression gives for free, choose the L2 penalty and calibrate the probabilities. There is
-    nothing to tune.
+    The features are those of :class:`HiPPOFilterBank`. Predictions for held-out cases or groups
+    choose the L2 penalty and calibrate the probabilities. There is nothing to tune.
 
     Parameters
     ----------
@@ -100,7 +99,7 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
     classes_ : ndarray of shape (n_classes,)
         The sorted labels. For an indicator `y`, the numbers of its columns.
     model_ : dict
-        The filter bank, the ridge coefficients and their weights, as plain arrays.
+        The filter bank, the models on it and their weights, as plain arrays.
     n_channels_in_ : int
         The number of channels seen in `fit`.
     channel_names_in_ : ndarray of str
@@ -255,10 +254,10 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
 
 
 class HiPPORegressor(SeriesRegressorMixin, _HiPPOModel):
-    """Predict one or many numbers from each whole series, with ridge regression on HiPPO filters.
+    """Predict one or many numbers from each whole series, with ridge and trees on HiPPO filters.
 
-    The features are those of :class:`HiPPOFilterBank`. Leave-one-out predictions choose the L2
-    penalty of each target. There is nothing to tune.
+    The features are those of :class:`HiPPOFilterBank`. Predictions for held-out cases or groups
+    choose the L2 penalty of each target. There is nothing to tune.
 
     Parameters
     ----------
@@ -282,7 +281,7 @@ class HiPPORegressor(SeriesRegressorMixin, _HiPPOModel):
     target_shape_ : tuple
         The shape of one case's target: ``()`` or ``(n_targets,)``.
     model_ : dict
-        The filter bank, the ridge coefficients and their weights, as plain arrays.
+        The filter bank, the models on it and their weights, as plain arrays.
     ignored_ : ndarray of int
         The cases left out as outliers.
     n_channels_in_ : int
