@@ -6,6 +6,7 @@ Pooled filters forget where a shape occurred. These keep the place, to within an
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.fft import rfft
 
 from .summaries import cell_means
 
@@ -41,10 +42,10 @@ def interval_quantiles(values: np.ndarray, bounds: np.ndarray, plan: np.ndarray)
         views = np.stack(list(_views(cell_means(values, bounds, plan[0, 0]))), axis=2, dtype="f4")
     for width, n_intervals, n_quantiles in plan:
         starts = np.arange(n_intervals) * (plan[0, 0] - width) // max(n_intervals - 1, 1)
-        ordered = np.take(views, starts[:, None] + np.arange(width), axis=3, mode="clip")
+        ordered = np.stack([views[..., start : start + width] for start in starts], axis=3)
         ordered.sort()
         places = np.linspace(0, width - 1, n_quantiles) if n_quantiles > 1 else [width // 2]
-        quantiles = ordered[..., np.round(places).astype(int)]
+        quantiles = ordered.take(np.round(places).astype(int), axis=4)
         # Every second one is relative to its interval's mean, and so sees spread without level.
         if n_quantiles > 1:
             quantiles[..., 1::2] -= np.einsum("...i->...", ordered)[..., None] / int(width)
@@ -60,4 +61,4 @@ def _views(cells: np.ndarray) -> Iterator[np.ndarray]:
     yield padded[..., 5:] - padded[..., :-5]  # over five cells, which smooths it
     yield padded[..., 4:-1] - 2 * cells + padded[..., 2:-3]
     centered = cells - cells.mean(axis=2, keepdims=True)
-    yield np.sqrt(abs(np.fft.rfft(centered, 2 * n_cells)[..., 1:]))
+    yield np.sqrt(abs(rfft(centered, 2 * n_cells)[..., 1:]))

@@ -248,12 +248,21 @@ def predict_forest(
 ) -> np.ndarray:
     """Return the mean over the trees for these `rows` of the table."""
     out, share = np.zeros((len(rows), leaves.shape[1])), 1 / len(roots)
+    nodes, walking = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     for root in roots:
         for i in range(len(rows)):
-            node = root
-            while columns[node] >= 0:
+            nodes[i], walking[i] = root, i
+        # All rows go down a level at a time, so that they wait for memory together.
+        n_walking = len(rows) if columns[root] >= 0 else 0
+        while n_walking:
+            still, n_walking = walking[:n_walking], 0
+            for i in still:
+                node = nodes[i]
                 node = root + children[node] + (table[rows[i], columns[node]] > thresholds[node])
-            leaf = leaves[children[node]]
+                nodes[i], walking[n_walking] = node, i
+                n_walking += columns[node] >= 0
+        for i in range(len(rows)):
+            leaf = leaves[children[nodes[i]]]
             for k in range(len(leaf)):
                 out[i, k] += share * leaf[k]
     return out

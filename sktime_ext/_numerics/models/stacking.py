@@ -37,20 +37,24 @@ def stack_classes(
     shares = np.average(targets, axis=0, weights=weights)
     occurs, judged = shares > 0, evidence > 0
     log_shares = np.log(shares[occurs])
-    evidence = evidence[judged, None] * _evidence_per_weight(targets[:, occurs], weights)
+    evidence = evidence[judged] * _evidence_per_weight(targets[:, occurs], weights)
     scores, targets = scores[:, judged][..., occurs], targets[judged][:, occurs]
     terms = np.concatenate([scores, np.broadcast_to(log_shares, (1, *targets.shape))])
+    terms = terms.swapaxes(1, 2).copy()  # sums over classes are quick with the cases last
     noise = _SMOOTHING / (len(targets) + 2 * _SMOOTHING)
-    wanted = evidence * ((1 - noise) * targets + noise * shares[occurs])
+    wanted = evidence * ((1 - noise) * targets + noise * shares[occurs]).T.copy()
 
     def loss_and_gradient(factors: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = log_softmax(np.einsum("m,mik->ik", factors, terms), axis=1)
-        gradient = np.einsum("mik,ik->m", terms, evidence * np.exp(log_p) - wanted)
+        logits = np.einsum("m,mki->ki", factors, terms)
+        logits -= logits.max(axis=0)
+        odds = np.exp(logits)
+        totals = odds.sum(axis=0)
+        gradient = np.einsum("mki,ki->m", terms, odds * (evidence / totals) - wanted)
         # A Dirichlet prior on the models' shares, and a standard normal one around 1 on the factor.
         mix, total, surplus = factors[:-1], factors[:-1].sum(), factors[-1] - 1
         gradient += np.r_[_PRIOR_CASES * (1 / total - usual / mix), surplus]
         penalty = surplus**2 / 2 - _PRIOR_CASES * usual @ np.log(mix / total)
-        return penalty - (wanted * log_p).sum(), gradient
+        return penalty + evidence @ np.log(totals) - (wanted * logits).sum(), gradient
 
     # A little weight always stays, to break ties between equally common classes.
     shares_alone, factors = np.r_[usual / 100, 1.0], np.r_[usual, 1.0]
