@@ -12,12 +12,12 @@ from ._base import check_count
 from ._inputs.arrays import as_array
 from ._inputs.series.cases import Cases
 from ._inputs.series.containers import as_input, like_input, read_for
+from ._numerics.blocks import LARGE_BLOCK
 from ._numerics.occlusion import Background, background, effect_map, hide, list_windows
 from ._progress import progress_bar
 
 __all__ = ["occlusion"]
 
-_BATCH_VALUES = 2**21  # of the changed copies that are predicted at once
 _FLOOR_RATIO = 1e-3  # a probability of 0 counts as this much of the least positive one
 
 Score = Callable[[Any], np.ndarray]  # one number for each case of a collection
@@ -96,7 +96,7 @@ def occlusion(
             whole = pack(case[None].astype(cases.dtype))
             score = _choose_score(estimator, whole, target)
             filler = background(case) if fixed is None else fixed
-            windows, step = list_windows(case, channels, window), _BATCH_VALUES // case.size + 1
+            windows, step = list_windows(case, channels, window), LARGE_BLOCK // case.size + 1
             scores = [
                 score(pack(hide(case, filler, windows[first : first + step], cases.dtype)))
                 for first in range(0, len(windows), step)

@@ -28,11 +28,11 @@ from ._inputs.series.targets import read_point_targets
 from ._inputs.series.time_grid import Layout, place_on_grid
 from ._inputs.series.window_labels import LABELS, warn_of_counts, window_labels
 from ._inputs.time.timestamps import read_times
+from ._numerics.blocks import SMALL_BLOCK
 from ._numerics.threads import map_blocks
 
 __all__ = ["sliding_windows", "to_cases"]
 
-_THREADED_ROWS = 2**18  # with fewer, starting threads costs more than it saves
 _MOST_REPEATS = 1.5  # readings per cell; fewer are the odd repeated row
 _VIEW_BYTES = 1000  # roughly what a window's Python object takes, as a DataFrame
 
@@ -276,7 +276,7 @@ def _make_frames(
     names: list[Any],
 ) -> list[Any]:
     """Run the `jobs` that fill `means`, and return each case's cells as a DataFrame."""
-    n_threads = None if len(like) > _THREADED_ROWS else 1
+    n_threads = None if len(like) > SMALL_BLOCK else 1
     library: Any = like.implementation
     if library.is_pandas():
         # Making the views takes as long as the averaging, and need not wait for it.

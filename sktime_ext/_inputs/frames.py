@@ -1,5 +1,6 @@
 """DataFrames of any library, read through narwhals so that the libraries cannot differ."""
 
+import reprlib
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from numbers import Number
@@ -11,8 +12,6 @@ from narwhals.dependencies import get_pandas, get_polars, is_into_dataframe
 from narwhals.exceptions import DuplicateError
 
 from .arrays import as_array, is_plain_table, is_tensor
-
-_SHOWN_CHARACTERS = 40  # of a cell that an error quotes
 
 
 def is_frame(values: Any) -> bool:
@@ -114,7 +113,7 @@ def column_numbers(
             place = f"row {row}" + (f", in {name_row(row)}," if name_row else "")
             raise ValueError(
                 f"{name} must hold numbers, but {place} has the {kind} "
-                f"{str(values[row])[:_SHOWN_CHARACTERS]!r}. Convert the column or drop it. {advice}"
+                f"{reprlib.repr(str(values[row]))}. Convert the column or drop it. {advice}"
             )
     return as_array(values, name)
 

@@ -11,6 +11,7 @@ import numpy as np
 from .arrays import without_torch
 
 UNKNOWN = -1
+MOST_CLASSES = 20  # more distinct values than this are seldom the labels of classes
 # numpy's text arrays give every row the width of the longest, so longer text is kept as objects.
 _WIDEST_TEXT = 32
 

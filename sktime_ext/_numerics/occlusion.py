@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 # A case is cut into this many windows, once for each. A model may make up for a short gap in a
 # pattern, which only wide windows then show; narrow ones say where it lies.
 _WINDOWS_PER_CASE = (8, 16, 32)
-_MAD_TO_STD = 1.4826  # for Gaussian noise
 
 
 class Window(NamedTuple):
@@ -55,7 +55,7 @@ def background(case: np.ndarray) -> Background:
             levels[index] = np.median(values)
         if len(values) > 2:
             # Second differences remove a smooth signal, and multiply white noise's variance by 6.
-            noise[index] = _MAD_TO_STD * np.median(np.abs(np.diff(values, 2))) / np.sqrt(6)
+            noise[index] = np.median(np.abs(np.diff(values, 2))) / (ndtri(0.75) * np.sqrt(6))
     return Background(levels, noise)
 
 

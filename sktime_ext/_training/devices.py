@@ -9,6 +9,8 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+# The frames or events that a prediction takes at once. The CPU's stay in its cache.
+CPU_POSITIONS, _GPU_POSITIONS = 2**11, 2**16
 _RANDOM_FUNCTIONS = frozenset(
     {"rand", "randn", "randint", "randperm", "uniform_", "normal_", "kaiming_uniform_"}
 )
@@ -29,6 +31,11 @@ def choose_device(name: str | torch.device, *, fall_back: bool = False) -> torch
     if fall_back:
         return torch.device("cpu")
     raise ValueError(f"device={name!r} is not available on this machine; use device='auto'.")
+
+
+def positions_per_batch(device: torch.device) -> int:
+    """Return the number of frames or events of short sequences that a prediction takes at once."""
+    return CPU_POSITIONS if device.type == "cpu" else _GPU_POSITIONS
 
 
 def trains_in_bfloat16(precision: str, device: torch.device) -> bool:

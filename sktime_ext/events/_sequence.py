@@ -7,10 +7,9 @@ import numpy as np
 
 from .._inputs.events.attributes import read_attributes
 from .._inputs.labels import read_labels
-from .._inputs.time.timestamps import Times, read_times
+from .._inputs.time.timestamps import TICKS_PER_SECOND, Times, read_times
 from .._saved import Versioned
 
-_TICK_NAMES = {1: "s", 10**3: "ms", 10**6: "us", 10**9: "ns"}
 _TIME_FIELDS = "_stamps", "_start", "_end"
 
 
@@ -325,4 +324,5 @@ def _to_numpy(stamps: Times) -> np.ndarray:
     if stamps.kind == "number":
         return stamps.values
     letter = "M" if stamps.kind == "datetime" else "m"
-    return stamps.values.view(f"{letter}8[{_TICK_NAMES[stamps.ticks_per_unit]}]")
+    unit = next(name for name, n in TICKS_PER_SECOND.items() if n == stamps.ticks_per_unit)
+    return stamps.values.view(f"{letter}8[{unit}]")

@@ -17,13 +17,12 @@ from .event_attributes import AttributeEmbedding
 from .hawkes_heads import MixtureHead, SoftplusHead, quiet_linear
 from .next_event import MayFinish, NextEvent
 from .time_encoding import TIME_ENCODINGS
-from .vertex_graph import VertexGraph
+from .vertex_graph import EMBEDDING_SIZE, VertexGraph
 
 START = -2  # the type of the marker that opens a sequence with no event before its start
 MEMORY_SPANS = (1 / 16, 1 / 2, 4.0, 32.0)  # from a burst to half of the default history
 LOG_GAP_LEVELS = (-9.0, -7.0, -5.0, -4.0, -3.0, -2.0, -1.0, 0.0, 1.0, 2.0)
 CLOCK_HARMONICS = (1.0, 2.0, 3.0, 4.0)  # enough to tell office hours, or a weekend
-_EMBEDDING_SIZE = 0.3  # the initial standard deviation
 _MOST_SEQUENCES = 2**16 - 1  # in one call of CUDA's attention
 
 
@@ -150,7 +149,7 @@ class TransformerHawkes(Stochastic):
         blocks = [LagAttentionBlock(d_model, n_heads, dropout) for _ in range(n_layers)]
         self.blocks = nn.ModuleList(blocks)
         self.time_encoding = TIME_ENCODINGS[time_encoding](n_heads * blocks[0].n_pairs)
-        embedding = torch.randn(n_types, d_model) * _EMBEDDING_SIZE
+        embedding = torch.randn(n_types, d_model) * EMBEDDING_SIZE
         self.type_embedding = nn.Parameter(F.pad(embedding, (0, 0, -START, 0)))
         n_features = (
             (1 + len(log_gap_levels))

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from .hawkes_heads import GroupedLinear
 
-_EMBEDDING_SIZE = 0.3  # the initial standard deviation, as for event types
+EMBEDDING_SIZE = 0.3  # the initial standard deviation, for event types too
 
 
 class VertexGraph(nn.Module):
@@ -50,7 +50,7 @@ class VertexGraph(nn.Module):
         adjacency[edges[:, 0], edges[:, 1]] = adjacency[edges[:, 1], edges[:, 0]] = 1
         self.register_buffer("adjacency", adjacency.fill_diagonal_(0), persistent=False)
         self.has_edges = bool(adjacency.any())
-        self.embedding = nn.Parameter(torch.randn(n_vertices, d_model) * _EMBEDDING_SIZE)
+        self.embedding = nn.Parameter(torch.randn(n_vertices, d_model) * EMBEDDING_SIZE)
         self.metrics = nn.Parameter(torch.eye(d_model).repeat(n_heads, 1, 1) / math.sqrt(d_model))
         self.threshold = nn.Parameter(torch.tensor(0.0))
         self.popularity = nn.Parameter(torch.zeros(1, n_vertices))

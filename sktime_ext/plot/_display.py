@@ -8,6 +8,11 @@ import numpy as np
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+N_COLORS = 10  # in matplotlib's cycle; a legend of more tells nothing
+MOST_TICKS = 40  # names that fit along an axis
+MOST_MARKS = 2000  # events or points; more cannot be told apart
+N_CURVE_POINTS = 200  # make a curve look smooth
+
 
 class Display:
     """Holds what a plot shows. Once drawn it has `ax_` and `figure_`."""

@@ -6,13 +6,8 @@ import numpy as np
 
 from .._inputs.events.waits import read_horizons
 from ..events import as_sequences
-from ._display import Display, check_kind, literal
+from ._display import MOST_MARKS, MOST_TICKS, N_COLORS, N_CURVE_POINTS, Display, check_kind, literal
 from ._events import on_clock
-
-_N_TIMES = 200
-_MOST_SHOWN = 2000  # past events
-_MOST_NAMED = 40  # types
-_MOST_ANNOTATED = 10
 
 
 class ForecastDisplay(Display):
@@ -97,7 +92,7 @@ class ForecastDisplay(Display):
         (reach,) = read_horizons(horizon, sequence.time_kind, 1)
         if np.isinf(reach):
             reach = max(lag.max(initial=0) for lag in lags)
-        grid = np.linspace(0, reach, _N_TIMES)
+        grid = np.linspace(0, reach, N_CURVE_POINTS)
         counts = np.array([np.searchsorted(lag, grid, side="right") for lag in lags])
         known = np.r_[sequence.elapsed[-1:], sequence.window]
         times = on_clock(sequence, known[np.isfinite(known)].max() + grid)
@@ -126,7 +121,7 @@ class ForecastDisplay(Display):
         if not 0 < level < 1:
             raise ValueError(f"level must be strictly between 0 and 1; got {level!r}.")
         ax, n_past = self._open(ax, size=(8, 4)), len(self.event_times)
-        past = np.concatenate([self.event_times, self.times[:1]])[-_MOST_SHOWN - 1 :]
+        past = np.concatenate([self.event_times, self.times[:1]])[-MOST_MARKS - 1 :]
         so_far = np.r_[np.arange(1, n_past + 1), n_past][-len(past) :]
         marked = list(range(len(past) - 1))
         (self.history_,) = ax.step(
@@ -221,11 +216,11 @@ class InfluenceDisplay(Display):
         limits = {} if "norm" in style else {"vmin": -limit, "vmax": limit}
         self.image_ = ax.imshow(self.influence, **{"cmap": "RdBu_r"} | limits | style)
         self.figure_.colorbar(self.image_, ax=ax, label="Events caused per event")
-        if n_types <= _MOST_NAMED:
+        if n_types <= MOST_TICKS:
             labels = [literal(f"{label!s:.40}") for label in self.types]
             ax.set_xticks(range(n_types), labels, rotation=45, ha="right")
             ax.set_yticks(range(n_types), labels)
-        if n_types <= _MOST_ANNOTATED:
+        if n_types <= N_COLORS:
             for (row, column), value in np.ndenumerate(self.influence):
                 color = "white" if abs(value) > 0.6 * limit else "black"
                 ax.text(column, row, f"{value:z.2f}", ha="center", va="center", color=color)

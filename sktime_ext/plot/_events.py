@@ -6,12 +6,7 @@ import numpy as np
 from scipy import stats
 
 from ..events import EventSequence, as_sequences
-from ._display import Display, check_kind, literal
-
-MAX_EVENTS = 2000
-_N_WAITS = 128
-_MAX_TYPES = 9
-_MAX_QUANTILES = 1000
+from ._display import MOST_MARKS, N_COLORS, N_CURVE_POINTS, Display, check_kind, literal
 
 
 class IntensityDisplay(Display):
@@ -93,9 +88,9 @@ class IntensityDisplay(Display):
         check_kind(estimator, "types_", "TransformerHawkesRegressor")
         (sequence,) = as_sequences([sequence])
         first, stop, step = events.indices(len(sequence))
-        if step != 1 or stop - first > MAX_EVENTS:
+        if step != 1 or stop - first > MOST_MARKS:
             raise ValueError(
-                f"events must be a run of at most {MAX_EVENTS:,}, such as slice(0, 200); got "
+                f"events must be a run of at most {MOST_MARKS:,}, such as slice(0, 200); got "
                 f"{events} of {len(sequence):,}."
             )
         # Stretch n follows the first n events. The outer two need a start and an end.
@@ -133,11 +128,11 @@ class IntensityDisplay(Display):
         ax = self._open(ax, size=(9, 3.5))
         ranking = np.argsort(-self.intensity.mean(axis=0), kind="stable")
         colors, self.lines_ = {}, []
-        for k in np.sort(ranking[:_MAX_TYPES]):
+        for k in np.sort(ranking[: N_COLORS - 1]):
             label = literal(self.types[k])
             self.lines_ += ax.plot(self.times, self.intensity[:, k], **{"label": label} | style)
             colors[self.types[k]] = self.lines_[-1].get_color()
-        if len(others := ranking[_MAX_TYPES:]):
+        if len(others := ranking[N_COLORS - 1 :]):
             rest = self.intensity[:, others].sum(axis=1)
             self.lines_ += ax.plot(self.times, rest, color="k", label=f"{len(others)} other(s)")
         marks = "k" if self.event_types is None else [colors.get(k, "k") for k in self.event_types]
@@ -236,7 +231,7 @@ class GoodnessOfFitDisplay(Display):
         n = len(ordered)
         test = stats.kstest(ordered, "expon")
         self.statistic_, self.pvalue_ = float(test.statistic), float(test.pvalue)
-        from_top = np.geomspace(1, n, _MAX_QUANTILES) if n > _MAX_QUANTILES else np.arange(1, n + 1)
+        from_top = np.geomspace(1, n, MOST_MARKS) if n > MOST_MARKS else np.arange(1, n + 1)
         ranks = n + 1 - np.unique(from_top.round().astype(int))[::-1]
         # The k-th of n uniform draws is Beta(k, n + 1 - k).
         low, median, high = -np.log(stats.beta.isf([[0.025], [0.5], [0.975]], n + 1 - ranks, ranks))
@@ -263,7 +258,9 @@ def _rates(
     octaves = np.floor(np.log2(gaps))
     for octave in np.unique(octaves):
         members = np.flatnonzero(octaves == octave).tolist()
-        grid = gaps[members].max() * np.linspace(0, 1, _N_WAITS) ** 2  # rates move most at first
+        grid = (
+            gaps[members].max() * np.linspace(0, 1, N_CURVE_POINTS) ** 2
+        )  # rates move most at first
         histories = [sequence.head(n) for n in counts[members]]
         for index, rate in zip(members, estimator.predict_intensity(histories, grid), strict=True):
             waits[index] = np.append(grid[grid < gaps[index]], gaps[index])

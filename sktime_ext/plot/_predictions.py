@@ -11,9 +11,7 @@ from .._inputs.series.collections import read_cases
 from .._inputs.series.containers import as_collection, read_for
 from .._inputs.series.targets import read_point_labels
 from ..inspection import occlusion
-from ._display import Display, literal
-
-_MOST_NAMED_CHANNELS = 10  # past the colours of matplotlib's cycle, a legend tells nothing
+from ._display import N_COLORS, Display, literal
 
 
 class OcclusionDisplay(Display):
@@ -248,7 +246,7 @@ class SegmentationDisplay(Display):
         series, n_classes = np.atleast_2d(self.series), len(self.classes)
         top, bottom = self._open(ax, 2, size=(9, max(4.5, 0.45 * min(n_classes, 30))))
         lines = [_draw_channel(top, channel) for channel in series]
-        if self.names is not None and len(series) <= _MOST_NAMED_CHANNELS:
+        if self.names is not None and len(series) <= N_COLORS:
             _legend_above(top, lines, list(map(literal, self.names)))
         defaults: dict[str, Any] = {"cmap": "Blues", "aspect": "auto", "interpolation": "nearest"}
         defaults |= {} if "norm" in style else {"vmin": 0, "vmax": 1}

@@ -10,9 +10,8 @@ from .._inputs.rows import read_rows
 from .._inputs.series.channel_rows import case_tables
 from .._inputs.series.collections import read_cases
 from .._inputs.time.timestamps import read_period
-from ._display import Display, check_index, check_kind, literal
+from ._display import MOST_TICKS, Display, check_index, check_kind, literal
 
-_MAX_TICKS = 32
 _N_LAGS = 4096
 _TIME_UNITS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 1.0}
 
@@ -119,7 +118,7 @@ class WhiteningDisplay(Display):
             limits = {} if "norm" in style else {"vmin": -reach, "vmax": reach}
             self.images_.append(panel.imshow(matrix, **{"cmap": "RdBu_r"} | limits | style))
             panel.set_title(f"{title} whitening")
-            if names is not None and len(names) <= _MAX_TICKS:
+            if names is not None and len(names) <= MOST_TICKS:
                 panel.set_xticks(range(len(names)), list(map(literal, names)), rotation=90)
                 panel.set_yticks(range(len(names)), list(map(literal, names)))
             else:
@@ -243,7 +242,7 @@ class TimeKernelDisplay(Display):
             This display.
         """
         n = len(self.periods)
-        left, right = self._open(ax, 1, 2, (10, 2.5 + 0.1 * min(n, _MAX_TICKS)))
+        left, right = self._open(ax, 1, 2, (10, 2.5 + 0.1 * min(n, MOST_TICKS)))
         lags = np.linspace(0, self.max_lag, _N_LAGS)
         kernel = sum(np.cos(2 * np.pi * lags / period) for period in self.periods) / n
         (self.line_,) = left.plot(lags, kernel, **style)
@@ -255,7 +254,7 @@ class TimeKernelDisplay(Display):
         names = (
             [f"{p:.4g}" for p in self.periods] if self.period_names is None else self.period_names
         )
-        shown = range(0, n, -(-n // _MAX_TICKS))
+        shown = range(0, n, -(-n // MOST_TICKS))
         right.set_yticks(shown, [literal(names[k]) for k in shown], fontsize="small")
         right.xaxis.set_major_formatter("{x:g}")
         right.tick_params(which="minor", labelbottom=False)

@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from .._inputs.series.cases import Cases, check_values
-from .._inputs.series.packed import BLOCK_SAMPLES, group_cases, pack
+from .._inputs.series.packed import group_cases, pack
 from .._inputs.series.time_channel import as_times, origin_of, pack_timed
+from .._numerics.blocks import LARGE_BLOCK, SMALL_BLOCK
 from .._numerics.hippo import weights
 from .._numerics.hippo.legs_series import step_rows
 from .._numerics.hippo.measures import WINDOWED, Settings
@@ -16,7 +17,6 @@ from .._numerics.hippo.projection import project_cases, project_part
 from .._numerics.threads import map_blocks
 
 _MIN_PRODUCT_ROWS = 32  # with fewer, working out the weights costs more than they save
-_BLOCK_VALUES = 2**21  # of output, or of input to one matrix product
 _MIN_LEGS_FRAMES = 1500  # per chunk, to repay setting it up
 
 
@@ -67,7 +67,7 @@ class Batch:
             out = np.empty((len(cases), height, counts[0]), cases.dtype)
         else:
             out = [np.empty((height, count), cases.dtype) for count in counts]
-        groups = group_cases(cases.lengths * height, _BLOCK_VALUES)
+        groups = group_cases(cases.lengths * height, LARGE_BLOCK)
         n_inner = self.n_threads if len(groups) == 1 else 1
         map_blocks(partial(self._trace_group, out, stride, n_inner), groups, self.n_threads)
         return out
@@ -84,7 +84,7 @@ class Batch:
             and (settings.measure, settings.discretization) != ("legs", "euler")
             and bool((cases.lengths == length).all())
             and weights.fits(settings, length)
-            and not np.isnan(cases[0][0, :BLOCK_SAMPLES]).any()  # then most cases would be redone
+            and not np.isnan(cases[0][0, :SMALL_BLOCK]).any()  # then most cases would be redone
         )
 
     def _multiply(self, out: np.ndarray) -> None:
@@ -92,7 +92,7 @@ class Batch:
         cases, length = self.cases, int(self.cases.lengths[0])
         matrix = weights.final_weights(self.settings, length).astype(out.dtype, copy=False)
         n_forgotten = length - len(matrix)
-        step = max(1, _BLOCK_VALUES // (length * cases.n_channels))
+        step = max(1, LARGE_BLOCK // (length * cases.n_channels))
         with np.errstate(invalid="ignore"):
             for first in range(0, len(cases), step):
                 block = np.asarray(cases.data[first : first + step])
@@ -109,7 +109,7 @@ class Batch:
         if not self.settings.is_exact:
             for index in range(group.start, group.stop):
                 self._trace(index, int(cases.lengths[index]), out[index].reshape(-1, 1), n_threads)
-        elif cases.lengths[group.start] > BLOCK_SAMPLES:
+        elif cases.lengths[group.start] > SMALL_BLOCK:
             out[group.start] = [
                 self._project_long(group.start, c, n_threads) for c in self.channels
             ]
@@ -132,11 +132,11 @@ class Batch:
                 start = max(0, stop - size)
                 if len(present := np.flatnonzero(~np.isnan(row[start:stop]))):
                     return times(start + present[-1], start + present[-1] + 1)[0]
-                stop, size = start, min(16 * size, BLOCK_SAMPLES)
+                stop, size = start, min(16 * size, SMALL_BLOCK)
             return 0.0
 
         def project(start: int) -> np.ndarray:
-            values = np.require(row[start : start + BLOCK_SAMPLES], np.float64, ["C", "W", "A"])
+            values = np.require(row[start : start + SMALL_BLOCK], np.float64, ["C", "W", "A"])
             edges = times(max(start - 1, 0), start + len(values))
             edges = edges if start else np.append(0.0, edges)
             if not (present := np.isfinite(values)).all():
@@ -146,7 +146,7 @@ class Batch:
             return project_part(self.settings, edges, values, now)
 
         now = time_of_last_sample(len(row))
-        return np.sum(map_blocks(project, range(0, len(row), BLOCK_SAMPLES), n_threads), axis=0)
+        return np.sum(map_blocks(project, range(0, len(row), SMALL_BLOCK), n_threads), axis=0)
 
     def _trace_group(
         self, out: np.ndarray | list[np.ndarray], stride: int, n_threads: int | None, group: slice
@@ -175,7 +175,7 @@ class Batch:
         if not (_keeps_window(settings) or weights.fits(settings, length)):
             return False
         bank = weights.filter_bank(settings, length)
-        step = bank.hop * max(2, _BLOCK_VALUES // (4 * len(rows) * settings.order * bank.hop))
+        step = bank.hop * max(2, LARGE_BLOCK // (4 * len(rows) * settings.order * bank.hop))
         starts = range(0, length, step)
         map_blocks(lambda k: bank.apply(rows, k, min(k + step, length), out), starts, n_threads)
         return True
@@ -184,7 +184,7 @@ class Batch:
         """Fill `out` with a case's state after every `stride` samples, a chunk at a time."""
         settings, case, times = self.settings, self.cases[index], self._timer(index)
         order, length, regular = settings.order, case.shape[1], self.time_channel is None
-        n_frames = _BLOCK_VALUES // order  # per chunk
+        n_frames = LARGE_BLOCK // order  # per chunk
         if settings.measure == "legs":  # it reads no window again, so its chunks can stay in cache
             n_frames = max(n_frames // 16, _MIN_LEGS_FRAMES)
 
@@ -192,7 +192,7 @@ class Batch:
             past, start = empty_past(order), 0
             while start < length:
                 # A window that is held is copied once per chunk, so the chunk must keep up with it.
-                size = max(min(BLOCK_SAMPLES, stride * n_frames), len(past.values))
+                size = max(min(SMALL_BLOCK, stride * n_frames), len(past.values))
                 stop = min(start + size, length)
                 values = self._checked(case[self.channels[position], start:stop].astype(np.float64))
                 counts = np.arange(stride - start % stride, stop - start + 1, stride)

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from .._base import check_output_size
+from .._numerics.blocks import SMALL_BLOCK
 from .._numerics.stft.spectrogram import Framing, invert
 from .._numerics.threads import map_blocks
 from ._stft_spectrum import Spectrum
-
-_BLOCK_VALUES = 2**17
 
 
 def invert_cases(
@@ -56,7 +55,7 @@ def invert_cases(
     blocks = []
     for count in np.unique(counts):  # cases with as many frames share their FFT calls
         alike = np.flatnonzero(counts == count)
-        step = max(1, _BLOCK_VALUES // cases[alike[0]].size)
+        step = max(1, SMALL_BLOCK // cases[alike[0]].size)
         blocks += [alike[first : first + step] for first in range(0, len(alike), step)]
     map_blocks(fill, blocks, n_threads)
     return out

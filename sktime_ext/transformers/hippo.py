@@ -15,6 +15,7 @@ from .._inputs.series.cases import Cases, check_values
 from .._inputs.series.channels import find_time_channel
 from .._inputs.series.collections import read_series
 from .._inputs.time.timestamps import read_period
+from .._numerics.blocks import LARGE_BLOCK
 from .._numerics.hippo.measures import DISCRETIZATIONS, MEASURES, Settings, basis, transition
 from .._numerics.hippo.steps import euler_diverges
 from .._saved.plain import plain_durations
@@ -25,7 +26,6 @@ from ._hippo_stream import HiPPOStream
 MAX_ORDER = 1024
 # The error of a Laguerre series grows as exp(age / 2), and this far back swamps any signal.
 _OLDEST_LAGUERRE_AGE = 15.0
-_BASIS_VALUES = 2**20
 
 
 def hippo_matrices(measure: str, order: int) -> tuple[np.ndarray, np.ndarray]:
@@ -256,7 +256,7 @@ class HiPPOFeaturizer(SeriesFeaturizer):
         check_output_size(len(rows) * n * dtype.itemsize, "Lower n_timepoints.")
         X = np.full((len(rows), n), np.nan, dtype)
         oldest = _OLDEST_LAGUERRE_AGE if measure == "lagt" else 1.0
-        step = _BASIS_VALUES // order
+        step = LARGE_BLOCK // order
         for first in range(max(0, n - max(1, int(oldest * span + 0.5))), n, step):
             ages = np.minimum((n - 0.5 - np.arange(first, min(first + step, n))) / span, oldest)
             X[:, first : first + step] = rows @ basis(measure, order, ages).T

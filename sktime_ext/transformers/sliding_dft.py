@@ -6,7 +6,8 @@ import numpy as np
 
 from .._base import check_count, check_output_size
 from .._inputs.series.chunks import finite_samples, read_chunk
-from .._numerics.stft.sliding import GROUP, make_turns, slide
+from .._numerics.simd.lanes import DOUBLE_LANES
+from .._numerics.stft.sliding import make_turns, slide
 from .._saved import Stream
 from ._stft_settings import MAX_N_FFT
 from ._stft_spectrum import too_large
@@ -96,7 +97,7 @@ class SlidingDFT(Stream):
             raise too_large(samples.dtype)
         if self.n_samples_seen_ == 0:
             self._ring = np.zeros((n_channels, self.n_fft))
-            self._sums = np.zeros((n_channels, len(self._turns), 4, GROUP))
+            self._sums = np.zeros((n_channels, len(self._turns), 4, DOUBLE_LANES))
         position = self.n_samples_seen_ % self.n_fft
         spectra = slide(
             samples, self._ring, self._sums, position, self._turns, n_bins, self.n_threads

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
 from ..arrays import without_torch
+from ..labels import MOST_CLASSES
 from ..time.timestamps import read_period, read_times
 
-_MOST_CLASSES = 10
 _Y_IS_A_WAIT = (
     "y is the wait after each sequence's last event; this model does not classify sequences. To "
     "do that, fit it without y and train a classifier on its embed(X)."
@@ -42,8 +42,8 @@ def read_targets(y: Any) -> np.ndarray | None:
 def warn_of_class_numbers(y: np.ndarray, waits: np.ndarray) -> None:
     """Warn if `y` is a few small whole numbers that the sequences' own `waits` seldom are."""
     values = np.unique(y)
-    is_few = 2 <= len(values) <= min(_MOST_CLASSES, len(y) / 3)
-    looks_numbered = is_few and values[0] <= 1 and values[-1] <= 2 * _MOST_CLASSES
+    is_few = 2 <= len(values) <= len(y) / 3
+    looks_numbered = is_few and values[0] <= 1 and values[-1] <= MOST_CLASSES
     # Any log may have ties, so a wait of zero tells nothing.
     if looks_numbered and not (values % 1).any() and len(waits := waits[waits > 0]):  # noqa: SIM102
         if np.isin(waits, values).mean() < 0.2:

@@ -6,12 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..._numerics.blocks import SMALL_BLOCK
 from ..time.timestamps import Times
 from .channels import Names
 
 Series = np.ndarray | list[np.ndarray]  # cases of shape (n_channels, n_timepoints)
-
-_SCAN_SAMPLES = 2**18  # checked at a time, which bounds the memory of a check
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def without_padding(cases: Cases) -> Cases:
 
 def _blocks(cases: Cases) -> Iterator[tuple[int, int, np.ndarray]]:
     """Yield (first case, first time point, 3D view) for small blocks that cover the cases."""
-    span = max(1, _SCAN_SAMPLES // cases.n_channels)
+    span = max(1, SMALL_BLOCK // cases.n_channels)
     data = cases.data
     step = max(1, span // cases.width) if isinstance(data, np.ndarray) else 1
     for first in range(0, len(data), step):

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._numerics.blocks import SMALL_BLOCK
 from ..frames import is_frame
 from .cases import Cases
-from .packed import BLOCK_SAMPLES, group_cases
+from .packed import group_cases
 
 
 def case_tables(
@@ -17,7 +18,7 @@ def case_tables(
     """Yield tables that cover the cases' time points, with the weight of each row's case."""
     sizes = cases.lengths * cases.n_channels
     # Each table's moments are merged with the others', at a cost that grows as channels squared.
-    for group in group_cases(sizes, 4 * max(BLOCK_SAMPLES, cases.n_channels**2)):
+    for group in group_cases(sizes, 4 * max(SMALL_BLOCK, cases.n_channels**2)):
         repeated = None if weights is None else np.repeat(weights[group], cases.lengths[group])
         yield _table(cases, group), repeated
 

@@ -7,9 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from ..._numerics.blocks import BLOCK_ROWS
 from ..labels import warn_of_lookalikes
-
-_PROBED_ROWS = 4096
 
 
 def number_rows(columns: Sequence[nw.Series]) -> tuple[np.ndarray, np.ndarray]:
@@ -19,7 +18,7 @@ def number_rows(columns: Sequence[nw.Series]) -> tuple[np.ndarray, np.ndarray]:
     """
     n_rows = len(columns[0])
     # Rows of one key mostly come together, and comparing neighbours is far quicker than hashing.
-    in_runs = all(_changes(column[:_PROBED_ROWS]).mean() < 0.25 for column in columns)
+    in_runs = all(_changes(column[:BLOCK_ROWS]).mean() < 0.25 for column in columns)
     starts = _run_starts(columns) if in_runs else None
     codes = None
     for column in columns:

@@ -10,13 +10,16 @@ from .cases import Cases
 from .packed import group_cases, pack
 
 
-def outlying_targets(cases: Cases, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Warn of the cases to leave out, and return their positions."""
-    used, is_ignored = np.flatnonzero(weights), np.zeros(len(y), bool)
+def ignore_outlying_targets(
+    cases: Cases, y: np.ndarray, weights: np.ndarray, enabled: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Warn of the cases to leave out. Return their positions, and the weights with 0 for them."""
+    used, is_ignored = np.flatnonzero(weights * enabled), np.zeros(len(y), bool)
     for column in y.reshape(len(y), -1)[used].T:
         if (is_far := find_outliers(column)).any():
             is_ignored[used[is_far]] |= ~_stand_out(cases.take(used), is_far)
-    return report_outliers(is_ignored, "y", lambda index: f"case {index} ({y[index]})")
+    positions = report_outliers(is_ignored, "y", lambda index: f"case {index} ({y[index]})")
+    return positions, weights * ~is_ignored
 
 
 def _stand_out(cases: Cases, is_far: np.ndarray) -> np.ndarray:

@@ -4,12 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from ..._numerics.blocks import SMALL_BLOCK
 from .cases import Cases, Series
 
-BLOCK_SAMPLES = 2**17
 
-
-def group_cases(sizes: np.ndarray, block: int = BLOCK_SAMPLES) -> list[slice]:
+def group_cases(sizes: np.ndarray, block: int = SMALL_BLOCK) -> list[slice]:
     """Cut the cases into runs of about `block` in size; a larger case has a run to itself."""
     if len(sizes) == 1 or sizes.sum() <= block:
         return [slice(0, len(sizes))]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._numerics.blocks import BLOCK_ROWS
 from .cases import Series
 
 # A case 30 times louder than the rest is plausible. 8-bit audio is 128 times its float form.
@@ -17,7 +18,6 @@ _PROBED_CASES = 12
 # Multiples of the golden ratio spread evenly over [0, 1), and keep in step with no period.
 _SPREAD = np.arange(256) * (np.sqrt(5) - 1) / 2 % 1
 
-_PROBED_ROWS = 1000
 _KEY_NAME = re.compile(r"(.*[_ .])?(id|time|timestamp|datetime|date)|case|subject", re.IGNORECASE)
 _LONG_TABLE_ADVICE = (
     "X is read as (n_cases, n_timepoints), with one whole series per row. If its rows are time "
@@ -56,7 +56,7 @@ def warn_if_long_table(table: np.ndarray, labels: list[Any]) -> None:
             f"Column {keys[0]!r} of X looks like an id or a time, as in a long table. "
             f"{_LONG_TABLE_ADVICE} Otherwise drop that column."
         )
-    elif (pair := _find_id_and_time(table[:_PROBED_ROWS])) is not None:
+    elif (pair := _find_id_and_time(table[:BLOCK_ROWS])) is not None:
         key, time = (labels[i] if labels else i for i in pair)
         _warn(
             f"Columns {key!r} and {time!r} of X look like the id and the time of a long table. "

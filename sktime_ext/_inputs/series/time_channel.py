@@ -7,13 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..._numerics.blocks import SMALL_BLOCK
 from ..._numerics.kernels import kernel
+from ..time.numbers import MIN_STEPS_PER_GAP
 from ..time.timestamps import Times
 from .cases import Cases
-from .packed import BLOCK_SAMPLES, group_cases, pack
+from .packed import group_cases, pack
 
 FIRST, SECOND, LAST, COUNT = range(4)
-_MIN_TICKS = 32  # how many of its type's smallest steps a mean gap must span
 
 
 def origin_of(stamps: np.ndarray) -> int:
@@ -48,13 +49,13 @@ def read_clocks(cases: Cases, channel: int) -> np.ndarray:
         def name(index: int, first: int = first) -> str:
             return f"Case {first + index}"
 
-        if cases.lengths[first] <= BLOCK_SAMPLES:
+        if cases.lengths[first] <= SMALL_BLOCK:
             values, bounds, times = pack_timed(cases, group, channel)
             extend_clocks(clocks[group], times, values, bounds, name)
             continue
         origin = origin_of(cases[first][channel])
-        for start in range(0, cases.lengths[first], BLOCK_SAMPLES):
-            part = cases[first][:, start : start + BLOCK_SAMPLES]
+        for start in range(0, cases.lengths[first], SMALL_BLOCK):
+            part = cases[first][:, start : start + SMALL_BLOCK]
             values = np.delete(part, channel, axis=0).astype(np.float64, order="C")
             times, bounds = as_times(part[channel], origin), np.array([0, part.shape[1]])
             extend_clocks(clocks[group], times, values, bounds, name, start)
@@ -135,7 +136,7 @@ def _is_coarse(clocks: np.ndarray, dtype: np.dtype) -> np.ndarray:
     tick = np.ldexp(float(np.finfo(dtype).eps), np.frexp(np.abs(stamps).max(axis=-1))[1] - 1)
     # Whole numbers, in a type that could have held fractions, were not rounded.
     whole = (tick < 1) & (gaps >= 1) & (stamps % 1 == 0).all(axis=-1)
-    return (gaps > 0) & (gaps < _MIN_TICKS * tick) & ~whole
+    return (gaps > 0) & (gaps < MIN_STEPS_PER_GAP * tick) & ~whole
 
 
 @kernel

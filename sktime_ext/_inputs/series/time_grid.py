@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._numerics.blocks import SMALL_BLOCK
 from ..._numerics.grids.cells import is_on_grid, place_rows, time_ranges
 from ..._numerics.periods.calendar import DAY, MONTH
 from ..time.timestamps import Times, describe_period, read_period
@@ -19,7 +20,6 @@ _JITTER = 0.15
 _MOST_OFF_GRID = 0.02  # as a share of the rows; with more, the grid is finer or there is none
 # Any whole numbers lie on a grid of step 1. It is not their own if they typically skip more cells.
 _MAX_TYPICAL_GAP = 10
-_SAMPLE_ROWS = 2**16  # from which the step is guessed, before all rows are held to it
 _ALWAYS_ALLOWED_BYTES = 2**32
 _MAX_BYTES_PER_READING = 128  # past the size above: a grid may be 16 times its readings
 
@@ -140,7 +140,7 @@ def _clocks(times: Times) -> Iterator[Times]:
     if times.kind != "datetime":
         yield times
         return
-    head = times[:_SAMPLE_ROWS]
+    head = times[:SMALL_BLOCK]
     if _is_monthly(head[~head.missing]) and _is_monthly(times[~times.missing]):
         yield _months(times)
     yield times
@@ -172,9 +172,9 @@ def _months(times: Times) -> Times:
 def _samples(layout: Layout) -> Iterator[Any]:
     """Yield the rows of the first few cases, and then all rows: sorting those is slow."""
     n_rows = len(layout.cases)
-    if n_rows > _SAMPLE_ROWS:
-        n_cases = max(1, layout.n_cases * _SAMPLE_ROWS // n_rows)
-        yield np.flatnonzero(layout.cases < n_cases)[:_SAMPLE_ROWS]
+    if n_rows > SMALL_BLOCK:
+        n_cases = max(1, layout.n_cases * SMALL_BLOCK // n_rows)
+        yield np.flatnonzero(layout.cases < n_cases)[:SMALL_BLOCK]
     yield slice(None)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..._numerics.grids.cells import commonest_labels
+from ..labels import MOST_CLASSES
 from .targets import check_point_labels
 
 LABELS = ("auto", "commonest", "last", "mean", "max", "center")
-_MOST_CLASSES = 20  # more whole numbers than this in one recording are seldom classes
 
 
 def window_labels(row: np.ndarray, index: int, length: int, step: int, how: str) -> np.ndarray:
@@ -35,7 +35,7 @@ def window_labels(row: np.ndarray, index: int, length: int, step: int, how: str)
 def warn_of_counts(rows: list[np.ndarray]) -> None:
     """Warn if whole numbers, which would be read as classes, look like a count."""
     for index, row in enumerate(rows):
-        if row.dtype.kind in "iu" and (n_values := len(np.unique(row))) > _MOST_CLASSES:
+        if row.dtype.kind in "iu" and (n_values := len(np.unique(row))) > MOST_CLASSES:
             warnings.warn(
                 f"Case {index} of y has {n_values} different whole numbers, like a count, but each "
                 'window gets its commonest. Pass label="last" for a count, or "commonest".',

@@ -11,10 +11,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from .numbers import YEARS
 from .timestamps import DAY, read_times
-
-# The `holidays` package fills in a year only once it is asked about a date in it.
-_YEARS_ASKED = range(1950, 2101)
 
 
 def read_holidays(holidays: Any) -> dict[str, np.ndarray]:
@@ -57,7 +55,7 @@ def _dates_and_names(holidays: Any) -> tuple[Any, list[Any] | None]:
     if isinstance(holidays, Mapping):
         if type(holidays) is not dict:
             holidays = deepcopy(holidays)
-            for year in _YEARS_ASKED:
+            for year in YEARS:  # the `holidays` package fills in a year once it is asked about it
                 holidays.get(dt.date(year, 1, 1))
         return list(holidays), list(holidays.values())
     if nw.dependencies.is_into_dataframe(holidays):

@@ -3,9 +3,9 @@
 import numpy as np
 
 # A typical gap must span this many of its type's smallest steps: rounding then moves it under 3%.
-_MIN_STEPS_PER_GAP = 32
+MIN_STEPS_PER_GAP = 32
 
-_FIRST_YEAR, _LAST_YEAR = 1900, 2100
+YEARS = range(1900, 2100)  # that users' dates lie in
 # The least and the greatest value of each two-digit field after the year.
 _FIELDS = {"%m": (1, 12), "%d": (1, 31), "%H": (0, 24), "%M": (0, 59), "%S": (0, 60)}
 # By the number of fields: how many distinct values it takes to rule out a coincidence.
@@ -33,7 +33,7 @@ def check_step(values: np.ndarray, gap: float, what: str) -> None:
     largest = float(np.abs(values).max())
     step = float(np.spacing(np.float32(largest)))
     # Times that passed `check_numbers` at fit have room to grow fourfold.
-    if step > 1 and 0 < gap < step * _MIN_STEPS_PER_GAP / 4:
+    if step > 1 and 0 < gap < step * MIN_STEPS_PER_GAP / 4:
         raise _coarse_error(what, largest, np.dtype(np.float32))
 
 
@@ -57,14 +57,14 @@ def _is_coarse(values: np.ndarray, least: float, greatest: float) -> bool:
     if len(distinct) == 1:
         return is_narrow and not exact_integers
     steps = np.abs(np.spacing(distinct[:-1]))
-    return bool(np.median(np.diff(distinct.astype(np.float64)) / steps) < _MIN_STEPS_PER_GAP)
+    return bool(np.median(np.diff(distinct.astype(np.float64)) / steps) < MIN_STEPS_PER_GAP)
 
 
 def _date_pattern(values: np.ndarray, least: float, greatest: float) -> str | None:
     """Return a format such as "%Y%m%d" if every value is such a date, and the reading matters."""
     n_fields = (len(f"{least:.0f}") - 4) // 2
     scale = 100.0**n_fields
-    in_years = _FIRST_YEAR * scale <= least and greatest < _LAST_YEAR * scale
+    in_years = YEARS.start * scale <= least and greatest < YEARS.stop * scale
     if n_fields not in _ENOUGH_DISTINCT or not in_years:
         return None
     if least // 100 == greatest // 100:  # only the last field changes, so both readings agree

@@ -11,10 +11,10 @@ from ..._numerics.periods.calendar import DAY
 from ..._numerics.periods.days import is_special
 from ..._numerics.periods.steps import running_median
 from ..arrays import without_torch
+from ..labels import MOST_CLASSES
 from .timestamps import Times, missing_objects
 
-# The commonest classes, and the principal components of all outputs, that the search looks at.
-_MOST_CLASSES, _MOST_SERIES = 24, 8
+_MOST_SERIES = 8  # the principal components of all outputs that the search looks at
 
 
 def read_time_targets(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -74,7 +74,7 @@ def _as_series(times: Times, values: np.ndarray) -> np.ndarray:
     """Return one output as rows whose variances sum to 1, or to 0 if it is constant."""
     if values.dtype.kind == "U":
         classes, counts = np.unique(values, return_counts=True)
-        rows = (values == classes[np.argsort(-counts)[:_MOST_CLASSES], None]).astype(float)
+        rows = (values == classes[np.argsort(-counts)[:MOST_CLASSES], None]).astype(float)
     else:
         low, high = fences(values)
         if low > -np.inf or high < np.inf:

@@ -22,7 +22,7 @@ Kind = Literal["datetime", "duration", "number"]
 _NANO = 10**9
 _NAIVE_EPOCH = EPOCH.replace(tzinfo=None)
 _NAT = np.iinfo(np.int64).min
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": _NANO}
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": _NANO}
 _LONGEST_PERIOD_TEXT = 100  # characters; matching takes time quadratic in them
 _FLOAT64 = np.dtype(np.float64)
 _UNITS = {
@@ -268,13 +268,13 @@ def _number_array(numbers: Any, what: str) -> np.ndarray:
 
 def _from_datetime64(array: np.ndarray) -> Times:
     unit = np.datetime_data(array.dtype)[0]
-    if unit not in _TICKS_PER_SECOND:
+    if unit not in TICKS_PER_SECOND:
         unit = "ns" if unit in ("ps", "fs", "as") else "s"
     values = array.astype(f"{array.dtype.kind}8[{unit}]", copy=False).view(np.int64)
     missing = values == _NAT
     values = np.where(missing, 0, values) if missing.any() else values
     kind: Kind = "datetime" if array.dtype.kind == "M" else "duration"
-    return Times(values, missing, kind, _TICKS_PER_SECOND[unit])
+    return Times(values, missing, kind, TICKS_PER_SECOND[unit])
 
 
 def _from_objects(items: np.ndarray, what: str) -> Times:

@@ -12,8 +12,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from ..._numerics.periods.calendar import DAY
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_DAY = 86_400
 _SUMMER_SHIFT = 3600  # the most that summer time moves a clock
 _ERA_BITS = 25  # changes of offset are looked up for 2**25 s, about a year, at a time
 _CALENDAR = -62_000_000_000, 253_000_000_000  # the seconds that `datetime` can hold
@@ -104,8 +105,8 @@ def _changes(zone: str, era: int) -> np.ndarray:
 
     start = era << _ERA_BITS
     runs = [(start, offset(start))]
-    for day in range(start, start + (1 << _ERA_BITS), _DAY):
-        end = min(day + _DAY, start + (1 << _ERA_BITS) - 1)
+    for day in range(start, start + (1 << _ERA_BITS), int(DAY)):
+        end = min(day + int(DAY), start + (1 << _ERA_BITS) - 1)
         if offset(end) != runs[-1][1]:
             first = day + bisect_left(range(day, end), True, key=lambda s: offset(s) != runs[-1][1])
             runs.append((first, offset(first)))

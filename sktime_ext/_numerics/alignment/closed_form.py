@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..blocks import BLOCK_ROWS
 from ..whitening.maps import solve
 from ..whitening.moments import diagonalise, measure
 from ..whitening.row_blocks import affine
@@ -22,7 +23,6 @@ _CLEARLY_LOWER = 0.85
 # Training does best somewhat above the temperature at which the closed form's loss is least.
 _WARMER = 1.4
 _UNIT_RATIO = 8  # a column further than this from the median deviation is in other units
-_BLOCK = 8192  # rows
 
 
 class Side(NamedTuple):
@@ -130,8 +130,8 @@ def summarise(pairs: Pairs, used: np.ndarray) -> Summary:
     cross = np.zeros(
         (len(x.variances), len(y.variances)) if is_wide else (len(x.mean), len(y.mean))
     )
-    for start in range(0, len(rows), _BLOCK):
-        some = rows[start : start + _BLOCK]
+    for start in range(0, len(rows), BLOCK_ROWS):
+        some = rows[start : start + BLOCK_ROWS]
         a, b = pairs.X[some] - x.mean, pairs.Y[some] - y.mean
         cross += (a @ x.axes).T @ (b @ y.axes) if is_wide else a.T @ b
     return Summary(x, y, (cross if is_wide else x.axes.T @ cross @ y.axes) / (len(rows) - 1))

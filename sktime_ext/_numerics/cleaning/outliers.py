@@ -6,9 +6,10 @@ them, and reports that with `report_outliers`.
 
 import numpy as np
 
-_FEWEST_VALUES = 12  # with fewer there is no telling which are the outliers
+from ..blocks import SAMPLE_ROWS
+
+FEWEST_VALUES = 12  # with fewer there is no telling which are the outliers
 _GAP = 4.0  # in ranges of the other values; under one lognormal sample in 50 has so wide a gap
-_SAMPLE_ROWS = 255  # give each column's median and spread to a tenth
 
 
 def find_outliers(values: np.ndarray) -> np.ndarray:
@@ -24,7 +25,7 @@ def fences(values: np.ndarray) -> tuple[float, float]:
     than `_GAP` times the range of the values inside it, or more where they have a heavy tail.
     """
     n = len(values)
-    if n < _FEWEST_VALUES:
+    if n < FEWEST_VALUES:
         return -np.inf, np.inf
     n_outer, tenth = 1 + n // 100, n // 10
     ordered = np.sort(values).astype(np.float64, copy=False)
@@ -39,15 +40,15 @@ def fences(values: np.ndarray) -> tuple[float, float]:
 
 def find_large(sizes: np.ndarray) -> np.ndarray:
     """Mark the distances or durations that are far above all others, as measured from 0."""
-    return find_outliers(np.r_[sizes, -sizes])[: len(sizes)] & (len(sizes) >= _FEWEST_VALUES)
+    return find_outliers(np.r_[sizes, -sizes])[: len(sizes)] & (len(sizes) >= FEWEST_VALUES)
 
 
 def find_outlying_rows(X: np.ndarray) -> np.ndarray:
     """Mark the rows that are far from all others in some column, whatever the columns' units."""
-    sample = X[:: 1 + len(X) // _SAMPLE_ROWS].astype(np.float64)
+    sample = X[:: 1 + len(X) // SAMPLE_ROWS].astype(np.float64)
     low, median, high = np.quantile(sample, [0.1, 0.5, 0.9], axis=0)
     gains = 1 / np.where(high > low, high - low, np.inf)
-    blocks = np.array_split(X, 1 + len(X) // _SAMPLE_ROWS)
+    blocks = np.array_split(X, 1 + len(X) // SAMPLE_ROWS)
     return find_large(np.concatenate([(abs(rows - median) * gains).max(axis=1) for rows in blocks]))
 
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels import kernel
+from .outliers import FEWEST_VALUES
 
 LARGEST = 1e15  # in the common unit; sums of such values stay far from float32's overflow
 RESOLUTION = 1e-5  # in that unit; a smaller difference is rounding, which no model may magnify
-_PEAK_CASES = 128  # enough to measure the height that three peaks in four stay under
+FEW_CASES = 64  # enough to measure a quartile over cases
 _OUTER_CASES = 0.01  # the share, at each end, that does not count toward a range
-_FEWEST_TO_TRIM = 10  # among fewer cases, the most extreme one may be a class of its own
 
 
 class Units(NamedTuple):
@@ -47,7 +47,7 @@ def fit_units(values: np.ndarray, bounds: np.ndarray) -> Units:
     center = quantile(lows / 2 + highs / 2, 0.5)
     scale = quantile(_positive(np.maximum(highs - center, center - lows)), 0.5, default=1.0)
     units = Units(center, scale, np.ones(len(values)))
-    few = bounds[: _PEAK_CASES + 1]
+    few = bounds[: FEW_CASES + 1]
     if np.ptp(np.diff(few)) == 0:  # all at once
         rows = values[:, : few[-1]].reshape(-1, few[1])
         low, high = _body(rows, units.outer_share).reshape(2, len(values), -1).mT
@@ -162,7 +162,7 @@ def bound_cases(
 
 def trimmed_range(table: np.ndarray, share: float) -> np.ndarray:
     """Return each column's range without this `share` of its rows, or one row, at each end."""
-    outer = max(share, 1 / (len(table) - 1)) if len(table) >= _FEWEST_TO_TRIM else 0.0
+    outer = max(share, 1 / (len(table) - 1)) if len(table) >= FEWEST_VALUES else 0.0
     return np.array([quantile(table, outer), quantile(table, 1 - outer)])
 
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from ..cleaning.gaps import Copying, fill_gaps, fit_shared_curves
 from ..cleaning.readings import (
+    FEW_CASES,
     LARGEST,
     Ranges,
     Units,
@@ -46,8 +47,6 @@ TABLES = ("filters", "ranks", "linear")
 _SUMMARIES = (*READINGS, "low_outlier", "high_outlier")
 # Enough for any linear function of a short case, and for the broad bands of a long spectrum.
 _LEGS_ORDER = 64
-# The cases that give the shared curves and the thresholds.
-_FEW_CASES = 64
 _MOST_SAMPLES = 1024  # columns; a linear model of more needs more cases than users have
 
 
@@ -67,7 +66,7 @@ def fit_bank(
     ranges = fit_ranges(*moments)
     changes = bound_cases(values, bounds, moments, ranges)
     summaries = _summaries(values, bounds, RECENT_SHARE, changes, excess)
-    few = bounds[: _FEW_CASES + 1]
+    few = bounds[: FEW_CASES + 1]
     curves = fit_shared_curves(values, few, length)
     fill_gaps(values, few, curves, Copying())
     order = min(_LEGS_ORDER, length)

@@ -8,12 +8,12 @@ from functools import lru_cache
 import numpy as np
 
 from ..kernels import inner
+from ..simd.lanes import DOUBLE_LANES as LANES
 from ..simd.lanes import VECTOR_BYTES, full, load, store
 from .measures import MEASURES, legendre_to_chebyshev
 
 LEGS, LEGT, LAGT, CHEBT, FOUT = range(len(MEASURES))
 TILE = 1024  # points in the first-level cache at a time
-LANES = VECTOR_BYTES // 8
 _BATCH = 4 * LANES  # points in registers: enough to hide the latency of a multiplication
 
 # The rows of the scratch space.

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from ..blocks import SMALL_BLOCK
 from ..kernels import inner, kernel
+from ..simd.lanes import DOUBLE_LANES as LANES
 from ..simd.lanes import aligned_empty, full, load, store
-from .integrals import LANES
 
 # Of order**2 * h. Up to here the terms grow at most 1,000-fold before they shrink.
 MAX_STEP = 32.0
 _TOLERANCE = 1e-17  # of the first term that is left out
 _TILE = 8  # steps whose states are written out together, as whole cache lines
-_MAX_ROW_VALUES = 2**17  # a longer series fills the lanes by itself
 _MAX_PARTS_PER_SAMPLE = 4  # with more, projecting each frame is quicker
 
 
@@ -49,7 +49,8 @@ def step_rows(rows: np.ndarray, out: np.ndarray) -> bool:
     An early step that is too long is taken in equal parts.
     """
     n_rows, order, length = out.shape
-    if n_rows < LANES // 2 or length == 1 or length * order > _MAX_ROW_VALUES:
+    # A long series fills the lanes by itself.
+    if n_rows < LANES // 2 or length == 1 or length * order > SMALL_BLOCK:
         return False
     sizes = np.log1p(1 / np.arange(1.0, length))
     n_parts = np.ceil(sizes * order**2 / MAX_STEP).astype(np.intp)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import cho_solve, eigh, get_blas_funcs, get_lapack_funcs
 from scipy.special import softmax
 
+from ..blocks import BLOCK_ROWS
 from ..kernels import kernel
 from .folds import Fold, training_means
 
@@ -21,7 +22,6 @@ _PENALTIES = {"float32": np.logspace(-3, 3.5, 14), "float64": np.logspace(-8, 4,
 CLIP = 4.0
 # Features are of order 1, so a column that varies less holds only rounding error.
 _LEAST_DEVIATION = 1e-6
-_PRODUCT_ROWS = 4096  # enough to keep a matrix product efficient
 
 
 class Ridge(NamedTuple):
@@ -179,8 +179,8 @@ def _solve_by_columns(
     eigenvalues, vectors = _eigh(_gram(table.T))
     inverses = (1 / (eigenvalues[:, None] + penalties)).astype(table.dtype)
     free_shares = np.empty((len(table), len(penalties)))
-    for start in range(0, len(table), _PRODUCT_ROWS):
-        rows = slice(start, start + _PRODUCT_ROWS)
+    for start in range(0, len(table), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
         table[rows] = _multiply(table[rows], vectors)
         leverages = _multiply(np.square(table[rows]), inverses) + weights[rows, None] / len(table)
         free_shares[rows] = 1 - leverages

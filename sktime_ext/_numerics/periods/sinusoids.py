@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..blocks import SMALL_BLOCK
 from ..kernels import kernel
 from ..threads import map_blocks
 from .calendar import MONTHS, WALL, Clocks
@@ -12,7 +13,6 @@ from .calendar import MONTHS, WALL, Clocks
 # Taylor coefficients in x^2, highest first, of cos(x) and sin(x) / x: good to 1e-15 at pi / 2.
 _COS = tuple((-1) ** k / factorial(2 * k) for k in range(10, -1, -1))
 _SIN = tuple((-1) ** k / factorial(2 * k + 1) for k in range(9, -1, -1))
-_BLOCK_VALUES = 2**19
 
 
 class Waves(NamedTuple):
@@ -72,7 +72,7 @@ def wave(times: np.ndarray, period: float, cosines: np.ndarray, sines: np.ndarra
 def encode(times: Clocks, waves: Waves, out: np.ndarray, first: int, n_threads: int | None) -> None:
     """Write [cos, sin] / sqrt(n_periods) into the columns of `out` from `first`."""
     waves = Waves(*(array.copy() for array in waves))  # a loaded model's may be read-only
-    step = max(1, _BLOCK_VALUES // len(waves.periods))
+    step = max(1, SMALL_BLOCK // len(waves.periods))
 
     def fill(start: int) -> None:
         rows = slice(start, start + step)

@@ -7,10 +7,9 @@ import numpy as np
 from .level import Level, fit_level
 from .steps import Steps, find_steps, running_median
 
-# With this sum of squares, Ridge's default penalty shrinks a column's weight by 0.1%.
-_SUM_OF_SQUARES = 1000
-# With fewer rows that penalty shrinks the weights of 32 cosines and sines by over 6%.
-_FEW_ROWS = 1000
+# Ridge's default penalty shrinks the weight of a column with this sum of squares by 0.1%. With
+# fewer rows than this, it shrinks the weights of 32 cosines and sines by over 6%.
+_AMPLE_ROWS = 1000
 
 
 class Trend(NamedTuple):
@@ -80,16 +79,16 @@ def _with_cycles(
     level: Level | None, times: np.ndarray, target: np.ndarray, features: np.ndarray
 ) -> Trend:
     """Scale the level, and add a column of cycles if they grow with it or the rows are few."""
-    if level is None and len(times) >= _FEW_ROWS:
+    if level is None and len(times) >= _AMPLE_ROWS:
         return Trend(None, None, None)
     heights = np.zeros(len(times)) if level is None else level.at(times)
-    scale = np.sqrt(max(1, _SUM_OF_SQUARES / len(times)))
+    scale = np.sqrt(max(1, _AMPLE_ROWS / len(times)))
     base, growth = _fit_cycles(features, target - heights, _standardised(heights))
     if level is not None:
         values = (level.values - heights.mean()) * (scale / (heights.std() or 1))
         level = level._replace(values=values)
     cycles = features @ base + _standardised(heights) * (features @ growth)
-    is_shrunk = len(times) < _FEW_ROWS and cycles.var() > 0.5 * (target - heights).var()
+    is_shrunk = len(times) < _AMPLE_ROWS and cycles.var() > 0.5 * (target - heights).var()
     if cycles.var() < 1e-12 * target.var() or not (growth.any() or is_shrunk):
         return Trend(level, None, None)
     return Trend(level, base * scale / cycles.std(), growth / cycles.std())

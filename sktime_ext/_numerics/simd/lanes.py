@@ -17,7 +17,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 
 VECTOR_BYTES = 64
-MAX_LANES = VECTOR_BYTES // 4
+MAX_LANES = VECTOR_BYTES // 4  # of float32
+DOUBLE_LANES = VECTOR_BYTES // 8
 
 intrinsic: Any = extending.intrinsic  # untyped, since callers do not pass the first parameter
 

@@ -14,7 +14,7 @@ from ..kernels import inner
 from ..simd.lanes import full, load, store
 
 # Past these, the work no longer fits the cache, or a butterfly's quadratic cost tells.
-_MAX_SIZE = 2**14
+MAX_SIZE = 2**14
 _RADICES = (*range(3, 512, 2), 4, 2)
 
 
@@ -35,7 +35,7 @@ def make_plan(n_fft: int, dtype: np.dtype) -> Plan:
         while rest > 1 and rest % radix == 0:
             radices.append(radix)
             rest //= radix
-    if rest != 1 or n_fft > _MAX_SIZE:
+    if rest != 1 or n_fft > MAX_SIZE:
         return Plan(np.empty(0, np.intp), np.empty(0, np.intp), np.empty((0, 2), dtype))
     order = np.arange(size).reshape(radices).T.flatten()
     angles = -2 * np.pi * np.arange(n_fft) / n_fft

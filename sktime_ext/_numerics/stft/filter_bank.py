@@ -4,13 +4,11 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
+from ..blocks import LARGE_BLOCK
 from ..kernels import kernel
-from ..simd.lanes import VECTOR_BYTES, aligned_empty, load, store
-from .fft import Plan, make_plan, rfft
-
-_LANES = VECTOR_BYTES // 8
-_MAX_LANE_FFT = 2**14
-_BLOCK_VALUES = 2**21
+from ..simd.lanes import DOUBLE_LANES as LANES
+from ..simd.lanes import aligned_empty, load, store
+from .fft import MAX_SIZE, Plan, make_plan, rfft
 
 
 class FilterBank:
@@ -19,14 +17,14 @@ class FilterBank:
     def __init__(self, taps: np.ndarray, n_outputs: int) -> None:
         self.n_taps, self.n_filters = taps.shape
         needed = self.n_taps - 1 + min(n_outputs, max(3 * self.n_taps, 256))
-        if self.n_taps > 0.75 * _MAX_LANE_FFT:
+        if self.n_taps > 0.75 * MAX_SIZE:
             self.n_fft = scipy.fft.next_fast_len(min(needed, 2 * self.n_taps), real=True)
             self.spectra = scipy.fft.rfft(taps[::-1].T, self.n_fft)
         else:  # a filter in each SIMD lane
-            self.n_fft = int(np.clip(1 << (needed - 1).bit_length(), 16, _MAX_LANE_FFT))
-            padded = np.pad(taps[::-1], [(0, 0), (0, -self.n_filters % _LANES)])
+            self.n_fft = int(np.clip(1 << (needed - 1).bit_length(), 16, MAX_SIZE))
+            padded = np.pad(taps[::-1], [(0, 0), (0, -self.n_filters % LANES)])
             spectra = scipy.fft.rfft(padded, self.n_fft, axis=0, norm="forward")
-            groups = spectra.reshape(len(spectra), -1, _LANES).swapaxes(0, 1)
+            groups = spectra.reshape(len(spectra), -1, LANES).swapaxes(0, 1)
             self.spectra = np.stack([groups.real, groups.imag], axis=2).reshape(len(groups), -1)
         self.hop = self.n_fft - self.n_taps + 1
 
@@ -41,7 +39,7 @@ class FilterBank:
             plan = make_plan(self.n_fft, padded.dtype)
             _convolve(segments, self.spectra, plan, self.hop, first, stop, out)
             return
-        step = max(1, _BLOCK_VALUES // padded.size)
+        step = max(1, LARGE_BLOCK // padded.size)
         for k in range(0, self.n_filters, step):
             products = segments[:, None] * self.spectra[k : k + step, None]
             valid = scipy.fft.irfft(products, self.n_fft)[..., self.n_taps - 1 :]
@@ -63,7 +61,7 @@ def _convolve(
     """Multiply the spectra and invert them. The Hartley transform, Re - Im, is its own inverse."""
     half = segments.shape[2] - 1
     n = 2 * half
-    work, bins = aligned_empty((n + 1) * _LANES, spectra), aligned_empty((n + 2) * _LANES, spectra)
+    work, bins = aligned_empty((n + 1) * LANES, spectra), aligned_empty((n + 2) * LANES, spectra)
     for group in range(len(spectra)):
         filters = spectra[group]
         for row in range(len(segments)):
@@ -84,8 +82,8 @@ def _convolve(
                     store(work, k, re - im)
                 count = min(hop, stop - start)
                 for tile in range(0, count, 128):
-                    for lane in range(min(_LANES, out.shape[1] - group * _LANES)):
-                        source = work[(n - hop + tile) * _LANES + lane :]
-                        target = out[row, group * _LANES + lane, start + tile :]
+                    for lane in range(min(LANES, out.shape[1] - group * LANES)):
+                        source = work[(n - hop + tile) * LANES + lane :]
+                        target = out[row, group * LANES + lane, start + tile :]
                         for k in range(min(128, count - tile)):
-                            target[k] = source[k * _LANES]
+                            target[k] = source[k * LANES]

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..blocks import SMALL_BLOCK
 from ..kernels import kernel
 from ..simd.lanes import MAX_LANES
 from ..threads import map_blocks
@@ -20,7 +21,6 @@ Series = np.ndarray | list[np.ndarray]  # 3D, or (n_channels, n_i) each
 
 STATISTICS = ("mean", "std", "min", "max")
 _BLOCK_SAMPLES = 2**19  # summed over a block's frames
-_WAVE_VALUES = 2**18  # bins of the pieces whose moments wait to be merged
 
 
 class FrameFunction(Protocol):
@@ -131,7 +131,7 @@ class FrameBlocks:
             _pool(self._of_piece(piece), np.array([piece.stop - piece.first]), every, summary)
             return piece, summary[0, 0]
 
-        step = max(2, _WAVE_VALUES // n_bins)
+        step = max(2, SMALL_BLOCK // n_bins)
         for first in range(0, len(pieces), step):
             yield from map_blocks(summarise, pieces[first : first + step], self._n_threads)
 

@@ -2,17 +2,16 @@
 
 import numpy as np
 
+from ..blocks import LARGE_BLOCK
 from ..kernels import kernel
-from ..simd.lanes import VECTOR_BYTES, aligned_empty, full, load, store, store_pairs
+from ..simd.lanes import DOUBLE_LANES as LANES
+from ..simd.lanes import aligned_empty, full, load, store, store_pairs
 from ..threads import map_blocks
-
-GROUP = VECTOR_BYTES // 8  # bins that advance together
-_PIECE_VALUES = 2**21
 
 
 def make_turns(bins: np.ndarray, n_fft: int) -> np.ndarray:
-    """Return the real and imaginary parts of exp(2 pi i k / N), as (n_groups, 2, GROUP)."""
-    angles = 2 * np.pi * np.pad(bins / n_fft, (0, -len(bins) % GROUP)).reshape(-1, GROUP)
+    """Return the real and imaginary parts of exp(2 pi i k / N), as (n_groups, 2, LANES)."""
+    angles = 2 * np.pi * np.pad(bins / n_fft, (0, -len(bins) % LANES)).reshape(-1, LANES)
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 
@@ -28,12 +27,12 @@ def slide(
     """Return the (n_timepoints, n_channels, n_bins) spectra, and advance `ring` and `sums`.
 
     `ring` is (n_channels, n_fft) and holds the last samples, the oldest at `position`. `sums` is
-    (n_channels, n_groups, 4, GROUP), as `_advance` describes it.
+    (n_channels, n_groups, 4, LANES), as `_advance` describes it.
     """
     (n_channels, n_fft), n = ring.shape, samples.shape[1]
     out = np.empty((n, n_channels, 2 * n_bins), samples.dtype)
     # After a renewal the state depends on the last window alone, so pieces can start there.
-    size = n_fft * max(8, _PIECE_VALUES // (n_fft * n_channels * n_bins))
+    size = n_fft * max(8, LARGE_BLOCK // (n_fft * n_channels * n_bins))
     edges = [0, *range(size - position, n, size), n]
 
     def run(piece: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -91,11 +90,11 @@ def _advance(
                 store(state, i + 1, xi)
                 store(state, i + 2, fr)
                 store(state, i + 3, fi)
-                if len(out) and 2 * GROUP * (group + 1) <= width:
-                    store_pairs(out, row + 2 * GROUP * group, xr, xi)
+                if len(out) and 2 * LANES * (group + 1) <= width:
+                    store_pairs(out, row + 2 * LANES * group, xr, xi)
             if len(out):
-                for k in range(width // 2 // GROUP * GROUP, width // 2):  # the last, partial group
-                    i = 4 * GROUP * (n_groups - 1) + k % GROUP
-                    out[t, channel, 2 * k], out[t, channel, 2 * k + 1] = state[i], state[i + GROUP]
+                for k in range(width // 2 // LANES * LANES, width // 2):  # the last, partial group
+                    i = 4 * LANES * (n_groups - 1) + k % LANES
+                    out[t, channel, 2 * k], out[t, channel, 2 * k + 1] = state[i], state[i + LANES]
         for i in range(4 * n_groups):
             store(sums[channel], i, load(state, i))

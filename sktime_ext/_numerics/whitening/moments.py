@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..blocks import SAMPLE_ROWS
 from . import gram
 from .row_blocks import centred_blocks, map_parts
 
 MAX_DENSE_COLUMNS = 20_000
 WIDE = 256  # with more columns than this and than rows, a factor is smaller than the products
-_SAMPLE = 256  # rows, for a first estimate of the mean
 _DOUBLE_EPS = float(np.finfo(np.float64).eps)
 
 
@@ -139,10 +139,12 @@ def _central_products(
     """Return the mean and the products about it, from one pass about a sample's mean."""
     n, d = X.shape
     if weights is None:
-        sample = X[:: 1 + n // _SAMPLE]
+        sample = X[:: 1 + n // SAMPLE_ROWS]
     else:
         levels = np.cumsum(weights)
-        sample = X[np.searchsorted(levels, levels[-1] * (np.arange(_SAMPLE) + 0.5) / _SAMPLE)]
+        sample = X[
+            np.searchsorted(levels, levels[-1] * (np.arange(SAMPLE_ROWS) + 0.5) / SAMPLE_ROWS)
+        ]
     centre = sample.mean(axis=0, dtype=float)
     if n > 4096:
         offsets = np.abs(centre) / sample.std(axis=0, dtype=float)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..blocks import BLOCK_ROWS, SMALL_BLOCK
 from ..threads import count_threads, map_blocks
 
 _BLOCK_VALUES = 2**16
-_SMALL_VALUES = 2**18  # a centred copy of this many values is cheaper than setting up blocks
 _NARROW = 16  # below this width BLAS uses one thread, and numpy's loop along a row is too short
 
 
@@ -62,7 +62,7 @@ def affine(
     `by_column` lays the result out in Fortran order.
     """
     matrix = matrix.astype(dtype, copy=False)
-    if X.size <= _SMALL_VALUES:
+    if X.size <= SMALL_BLOCK:  # a centred copy is cheaper than setting up blocks
         with np.errstate(invalid="ignore", over="ignore"):
             centred = (X - centre).astype(dtype, copy=False)
             return (matrix.T @ centred.T).T if by_column else centred @ matrix
@@ -104,4 +104,4 @@ def by_blocks(
 
 def _block_rows(d: int) -> int:
     """Return enough rows that a block's product outweighs handling a d x d matrix."""
-    return _BLOCK_VALUES // d if d < _NARROW else 4096
+    return _BLOCK_VALUES // d if d < _NARROW else BLOCK_ROWS

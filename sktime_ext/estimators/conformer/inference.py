@@ -8,16 +8,9 @@ import torch
 
 from ..._inputs.series.cases import Series
 from ..._training.batches import budget_batches
-from ..._training.devices import predicting, to_tensors
+from ..._training.devices import positions_per_batch, predicting, to_tensors
 from .data import network_inputs
 from .scaling import Scaling
-
-_CPU_FRAMES, _GPU_FRAMES = 2**11, 2**16  # per batch; the CPU's stay in its cache
-
-
-def frames_per_batch(device: torch.device) -> int:
-    """Return the number of short frames that a prediction takes at once."""
-    return _CPU_FRAMES if device.type == "cpu" else _GPU_FRAMES
 
 
 def apply_network(
@@ -36,7 +29,7 @@ def apply_network(
     # The cost in frames: attention grows as their square, and the front end as the samples.
     frames = -(-lengths // module.subsampling.factor)
     cost = frames * (1 + frames // 256) + lengths * len(cases[0]) // 512
-    groups = list(budget_batches(cost, frames_per_batch(device)))
+    groups = list(budget_batches(cost, positions_per_batch(device)))
     results = []
     with predicting(device):
         for group in groups:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from sklearn.utils import Tags
 
-from ..._inputs.series.outlying_targets import outlying_targets
+from ..._inputs.series.outlying_targets import ignore_outlying_targets
 from ..._inputs.series.targets import read_numbers
 from ..._training.estimator import has_validation
 from .._scoring import SeriesRegressorMixin
@@ -216,9 +216,8 @@ class ConformerRegressor(SeriesRegressorMixin, WholeSeriesConformer):
             data = self._read_training(
                 X, read_numbers(y, type(self).__name__), sample_weight, groups
             )
-            self.ignored_ = outlying_targets(data.cases, data.y, data.weight * self.ignore_outliers)
-            is_kept = ~np.isin(np.arange(len(data.y)), self.ignored_)
-            data = data._replace(weight=data.weight * is_kept).counted()
+            self.ignored_, weight = ignore_outlying_targets(*data[:3], self.ignore_outliers)
+            data = data._replace(weight=weight).counted()
             new_head = not (self._warm and self.target_mean_.shape == data.y.shape[1:])
             if new_head:
                 self.target_mean_ = np.asarray(data.y.mean(axis=0))

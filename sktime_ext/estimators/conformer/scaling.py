@@ -30,7 +30,7 @@ _OUTER_CASES = 0.05  # the share of cases, at each end, left out of the data set
 _MIN_READINGS = 20  # from fewer, a deviation is off by more than a sixth
 # Levels and log sizes that differ by less than this are rounding, as in data that came
 # standardised. Dividing by their spread would make a feature of that.
-_LEAST_SPREAD = 0.05
+LEAST_SPREAD = 0.05
 # Where cases share one curve that has more of the variance than this, as spectra do, the
 # network also reads each case's difference from it.
 _SHARED_VARIANCE = 0.9
@@ -186,7 +186,7 @@ def _measure_statistics(statistics: np.ndarray) -> dict[str, np.ndarray]:
     knee = np.maximum(3 * quantile(abs(statistics), 0.5), 1.0)
     statistics = _compress(statistics, knee)
     centre = quantile(statistics, 0.5)
-    spread = np.maximum(_robust_rms(statistics - centre), _LEAST_SPREAD)
+    spread = np.maximum(_robust_rms(statistics - centre), LEAST_SPREAD)
     low, high = trimmed_range(statistics, _OUTER_CASES)
     # Room for a rare class or an extreme target, but none for values the network never saw.
     room = np.maximum(high - low, spread)

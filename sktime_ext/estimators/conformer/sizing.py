@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ..._numerics.blocks import LARGE_BLOCK
 from ...nn.subsampling import MAX_POOLING
 from .tasks import UNLABELLED
 
 _TYPICAL_FRAMES = 24, 64  # more cost time and gained no accuracy
 _MAX_AUTO_FRAMES = 1024
-_MAX_BATCH_VALUES = 2**21  # keeps the front end's activations near 500 MB
-_MAX_BATCH_FRAMES = 2**14  # and the blocks' likewise
+_MAX_BATCH_FRAMES = 2**14  # keeps the blocks' activations near 500 MB
 # Steps grow as the cube root of the bits that the targets hold: 600 for 100 cases of two
 # classes, and 2,800 for 3,000 cases of ten. Longer runs gained little beside the quick model.
 _STEPS_PER_ROOT_BIT = 130
@@ -37,7 +37,7 @@ def auto_batch_size(lengths: np.ndarray, n_channels: int, subsampling: int) -> i
     """Return more cases per step where they are many, and fewer where they are long."""
     wanted = 16 if len(lengths) < 1000 else 32 if len(lengths) < 20_000 else 128
     longest = lengths.max()
-    fitting = min(_MAX_BATCH_VALUES / n_channels, _MAX_BATCH_FRAMES * subsampling) // longest
+    fitting = min(LARGE_BLOCK / n_channels, _MAX_BATCH_FRAMES * subsampling) // longest
     return int(np.clip(fitting, 4, wanted))
 
 

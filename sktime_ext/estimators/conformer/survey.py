@@ -7,19 +7,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..._numerics.blocks import SMALL_BLOCK
 from ..._training.batches import budget_batches
 from ..._training.task import TrainingData
 from ...nn.augmentation import Augmentation
+from ...transformers._filter_features import sample_cases
+from .scaling import LEAST_SPREAD
 from .tasks import Distortion
 
-_MAX_CASES = 512  # enough to measure a spread to a few percent
-_BATCH_POINTS = 2**14
 _MAX_TARGETS = 16
 _N_DIFFERENCES = 64  # random mixes of this many differences are close to Gaussian
 _MIN_BANDS, _BAND_CORRELATION = 16, 0.5  # what makes channels look like a spectrogram's
 # A statistic predicts the target if cases with like targets leave under this share of its variance.
 _UNEXPLAINED = 0.3
-_LEAST_SPREAD = 0.03  # levels and log sizes that vary less are those of standardised cases
 # In its deviations among cases with like targets. This much blur widens them by a quarter.
 _ALLOWED_BLUR = 0.75
 _TRIAL_STRENGTH = 0.25  # weak enough for the blur to be proportional to it
@@ -36,8 +36,9 @@ class Sample(NamedTuple):
 
 def draw_sample(data: TrainingData, lengths: np.ndarray, y: np.ndarray) -> Sample:
     """Return the same sample of `data` at every call."""
-    chosen = np.random.default_rng(0).permutation(len(y))[:_MAX_CASES]
-    groups = [chosen[group] for group in budget_batches(lengths[chosen], _BATCH_POINTS)]
+    n_channels = data.batch(np.arange(1)).inputs["values"].shape[2]
+    chosen = sample_cases(len(y), n_channels * lengths.mean(), 0)
+    groups = [chosen[group] for group in budget_batches(lengths[chosen], SMALL_BLOCK // n_channels)]
     inputs = [data.batch(group).inputs for group in groups]
     targets = y.reshape(len(y), -1)[np.concatenate(groups), :_MAX_TARGETS]
     return Sample(
@@ -118,7 +119,7 @@ def _strongest_safe(augmentation: Augmentation, sample: Sample, clean: np.ndarra
     limit = _MOST_FOR_BANDS if augmentation.ordered else 1.0
     total, n_channels = clean.std(axis=0), clean.shape[1] // 3
     # Levels and sizes that reach the network as statistics are safe from the distortions.
-    least = np.inf if sample.statistics.shape[1] else _LEAST_SPREAD
+    least = np.inf if sample.statistics.shape[1] else LEAST_SPREAD
     at_risk = (total > np.repeat([least, least, 1e-3], n_channels)) & (blur > 0)
     for target in sample.targets.T:
         if len(differences := _differences_within(clean, target)):

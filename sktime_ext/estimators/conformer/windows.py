@@ -9,10 +9,9 @@ import numpy as np
 
 from ..._inputs.series.cases import Series
 from ..._training.batches import Items
-from ..._training.devices import predicting, to_tensors
+from ..._training.devices import positions_per_batch, predicting, to_tensors
 from ..._training.task import Batch
 from .data import network_inputs
-from .inference import frames_per_batch
 from .scaling import Scaling
 from .tasks import UNLABELLED
 
@@ -137,7 +136,7 @@ def _window_logits(
     module: Any, recordings: Series, scaling: Scaling, length: int, overlap: int
 ) -> Iterator[Piece]:
     device = module.step_scale.device
-    batch_size = max(1, frames_per_batch(device) * module.subsampling.factor // length // 2)
+    batch_size = max(1, positions_per_batch(device) * module.subsampling.factor // length // 2)
     # A recording's last window starts early, to have as much context as the others.
     places = (
         (index, start, max(0, min(start, recording.shape[1] - length)))

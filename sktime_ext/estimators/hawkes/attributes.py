@@ -17,7 +17,7 @@ from .steps import Log
 MAX_FEATURES = 1024
 MAX_CATEGORIES = 2048  # per column; the rarer ones are read as unknown
 # A category must recur, and in several sequences: an identifier tells nothing of new ones.
-_FEWEST_EVENTS, _FEWEST_SEQUENCES = 3, 3
+_FEWEST_REPEATS = 3
 _FEWEST_TO_WARN = 30  # distinct values; fewer may be rare only because the log is small
 _RANK_LEVELS = np.r_[0, 0.002, np.linspace(0.01, 0.99, 33), 0.998, 1]
 _LARGEST_SCORE = 3.0
@@ -140,8 +140,8 @@ def _common_categories(values: np.ndarray, owner: np.ndarray, name: str) -> np.n
     n_events = np.bincount(codes, minlength=len(distinct))
     pairs = np.unique(owner * len(distinct) + codes)
     n_sequences = np.bincount(pairs % max(len(distinct), 1), minlength=len(distinct))
-    has_many = len(np.unique(owner)) >= 10 * _FEWEST_SEQUENCES
-    is_common = (n_events >= _FEWEST_EVENTS) & (n_sequences >= _FEWEST_SEQUENCES * has_many)
+    has_many = len(np.unique(owner)) >= 10 * _FEWEST_REPEATS
+    is_common = (n_events >= _FEWEST_REPEATS) & (n_sequences >= _FEWEST_REPEATS * has_many)
     commonest = np.argsort(-n_events * is_common, kind="stable")[:MAX_CATEGORIES]
     kept = np.sort(commonest[is_common[commonest]])
     _warn_if_hardly_used(distinct, n_events[kept].sum() / max(len(values), 1), name)

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from ..._numerics.attention import advance, attend
+from ..._training.devices import CPU_POSITIONS
 from ...nn.next_event import NextEvent
 from .scales import Scales
-
-_EVENTS_PER_PASS = 2048  # their intermediate values stay in the CPU's cache
 
 
 class Events(NamedTuple):
@@ -57,8 +56,8 @@ class Cache:
         """Replace what these slots hold by windows of `events`, given end to end."""
         self.lengths[slots] = 0
         owners = np.repeat(slots, lengths)
-        for first in range(0, len(owners), _EVENTS_PER_PASS):
-            rows = slice(first, first + _EVENTS_PER_PASS)
+        for first in range(0, len(owners), CPU_POSITIONS):
+            rows = slice(first, first + CPU_POSITIONS)
             self._extend(owners[rows], events.take(rows))
 
     def append(self, slots: np.ndarray, events: Events) -> None:

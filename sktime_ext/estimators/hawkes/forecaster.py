@@ -11,13 +11,12 @@ from torch import Tensor, nn
 
 from ..._base import check_output_size
 from ..._training.batches import budget_batches
-from ..._training.devices import predicting, to_tensors
+from ..._training.devices import positions_per_batch, predicting, to_tensors
 from .scales import Scales
 from .steps import Steps
 from .vocabulary import Vocabulary
 from .windows import Windows, with_floats
 
-_EVENTS_PER_BATCH = {"cpu": 2048, "cuda": 2**16}  # the CPU's stay in its cache
 VALUES_PER_BATCH = 2**23
 
 _float64_copies: WeakKeyDictionary[nn.Module, dict[torch.device, nn.Module]] = WeakKeyDictionary()
@@ -105,7 +104,7 @@ class Forecaster:
         per_row = max(cost, self.module.head.cost + per_event)
         rows_per_event = len(windows.rows) / windows.lengths.sum()
         # Attention's memory per event grows with the length of the windows.
-        most = _EVENTS_PER_BATCH.get(self.device.type, 2**14) * min(1, 64 / windows.lengths.max())
+        most = positions_per_batch(self.device) * min(1, 64 / windows.lengths.max())
         return int(min(most, VALUES_PER_BATCH / (per_row * rows_per_event + per_event)))
 
 

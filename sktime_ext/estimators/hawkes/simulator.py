@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..._numerics.blocks import SMALL_BLOCK
 from ..._progress import progress_bar
-from ..._training.devices import predicting
+from ..._training.devices import CPU_POSITIONS, predicting
 from ...nn.next_event import MayFinish, NextEvent
 from .cache import Cache, Events
 from .draws import Draws
@@ -16,9 +17,7 @@ from .forecaster import VALUES_PER_BATCH, Forecaster
 from .steps import Steps, ranges, window_start
 
 MAX_EVENTS = 10_000  # in one future up to a horizon
-_MOST_SLOTS = 2048  # futures that advance together; more would outgrow the CPU's cache
 _CACHE_VALUES = 2**25
-_MOST_FUTURES = 2**17  # that wait for a slot
 _SURE_AFTER = 1024  # events, from which a future's pace is trusted to last
 _LONG_FUTURE = 100  # events
 
@@ -103,8 +102,8 @@ class Simulator:
         n_marks, size = vocabulary.n_types * vocabulary.n_vertices, self._scales.max_history
         per_slot = 2 * len(module.blocks) * module.type_embedding.shape[1] * size
         per_draw = module.head.cost + 16 * vocabulary.n_vertices + n_marks
-        n_slots = min(total, _MOST_SLOTS, _CACHE_VALUES // per_slot, VALUES_PER_BATCH // per_draw)
-        return max(1, n_slots), max(1, min(_MOST_FUTURES, VALUES_PER_BATCH // (8 * n_marks)))
+        n_slots = min(total, CPU_POSITIONS, _CACHE_VALUES // per_slot, VALUES_PER_BATCH // per_draw)
+        return max(1, n_slots), max(1, min(SMALL_BLOCK, VALUES_PER_BATCH // (8 * n_marks)))
 
     def _usual_count(self, sequences: np.ndarray) -> float:
         """Return the length of a future at the training log's pace, and refuse one too long."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._inputs.series.cases import Cases
-from ..._inputs.series.packed import BLOCK_SAMPLES, group_cases, pack
+from ..._inputs.series.packed import group_cases, pack
+from ..._numerics.blocks import SMALL_BLOCK
 from ..._numerics.models.folds import Fold, group_folds, recording_folds
 from ..._numerics.models.overlap import find_recordings, step_tokens
 from ..._numerics.threads import map_blocks
@@ -85,7 +86,7 @@ def _are_common(cases: Cases, indices: list[int]) -> Iterator[bool]:
 
     That is so if its values, at their frequencies, would coincide in some pair of all the cases.
     """
-    some = cases.data[:: -(-cases.lengths.sum() * cases.n_channels // BLOCK_SAMPLES)]
+    some = cases.data[:: -(-cases.lengths.sum() * cases.n_channels // SMALL_BLOCK)]
     values = np.sort(np.concatenate([_comparable(case).ravel() for case in some]))
     for index in indices:
         case = _comparable(cases[index])

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._base import Estimator, check_choice, check_count, draw_seed
 from ..._inputs.series.cases import Cases
 from ..._inputs.series.collections import read_series
-from ..._inputs.series.outlying_targets import outlying_targets
+from ..._inputs.series.outlying_targets import ignore_outlying_targets
 from ..._inputs.series.targets import (
     accuracy,
     check_classes,
@@ -349,8 +349,9 @@ class HiPPORegressor(SeriesRegressorMixin, _HiPPOModel):
         with self._fitting():
             targets = read_numbers(y, type(self).__name__)
             cases, weights = self._read_training(X, targets, sample_weight)
-            self.ignored_ = outlying_targets(cases, targets, weights * self.ignore_outliers)
-            weights = weights * ~np.isin(np.arange(len(cases)), self.ignored_)
+            self.ignored_, weights = ignore_outlying_targets(
+                cases, targets, weights, self.ignore_outliers
+            )
             self.target_shape_ = targets.shape[1:]
             self._fit(cases, targets.reshape(len(cases), -1), weights, groups, "numbers")
         return self
