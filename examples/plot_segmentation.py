@@ -3,14 +3,14 @@ Labelling a recording
 =====================
 
 A simulated wrist sensor records a person who stands, lies, walks and runs. Only a part of each
-training recording is labelled. ``ConformerSegmenter`` then labels every time point of a new one.
+training recording is labelled. ``HiPPOSegmenter`` then labels every time point of a new one.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from sktime_ext import ConformerSegmenter
+from sktime_ext import HiPPOSegmenter
 from sktime_ext.plot import SegmentationDisplay
 
 RATE = 25  # samples per second
@@ -34,7 +34,7 @@ def record(n_bouts):
 
 X, y = zip(*(record(20) for _ in range(4)), strict=True)
 y = [np.where(np.arange(len(labels)) % 1000 < 300, "?", labels) for labels in y]
-model = ConformerSegmenter(unlabelled="?", max_epochs=40, random_state=0).fit(X, y)
+model = HiPPOSegmenter(unlabelled="?", random_state=0).fit(X, y)
 
 recording, labels = record(12)
 print(f"Accuracy on a new recording: {model.score([recording], [labels]):.1%}")

@@ -7,7 +7,12 @@ if TYPE_CHECKING:
     from .estimators.aligner import ContrastiveAligner
     from .estimators.conformer import ConformerClassifier, ConformerRegressor, ConformerSegmenter
     from .estimators.hawkes import TransformerHawkesRegressor
-    from .estimators.hippo import HiPPOClassifier, HiPPORegressor
+    from .estimators.hippo import (
+        HiPPOClassifier,
+        HiPPOPointRegressor,
+        HiPPORegressor,
+        HiPPOSegmenter,
+    )
     from .transformers.bochner import BochnerTimeEncoder
     from .transformers.hippo import HiPPOFeaturizer, hippo_matrices
     from .transformers.hippo_filter_bank import HiPPOFilterBank
@@ -26,7 +31,9 @@ __all__ = [
     "HiPPOClassifier",
     "HiPPOFeaturizer",
     "HiPPOFilterBank",
+    "HiPPOPointRegressor",
     "HiPPORegressor",
+    "HiPPOSegmenter",
     "STFTFeaturizer",
     "SlidingDFT",
     "TransformerHawkesRegressor",
@@ -45,6 +52,8 @@ _MODULES = {
     "HiPPOFeaturizer": ".transformers.hippo",
     "HiPPOFilterBank": ".transformers.hippo_filter_bank",
     "HiPPORegressor": ".estimators.hippo",
+    "HiPPOPointRegressor": ".estimators.hippo",
+    "HiPPOSegmenter": ".estimators.hippo",
     "STFTFeaturizer": ".transformers.stft",
     "SlidingDFT": ".transformers.sliding_dft",
     "TransformerHawkesRegressor": ".estimators.hawkes",

@@ -11,6 +11,7 @@ import numpy as np
 
 from ._base import check_choice, check_count, check_output_size
 from ._inputs.frames import is_frame, is_nested, list_items
+from ._inputs.series.cell_targets import cell_targets
 from ._inputs.series.collections import read_cases
 from ._inputs.series.long_table import cell, check_spelling, number_rows, rows_of_constant
 from ._inputs.series.plausibility import warn_of_row_numbers
@@ -47,6 +48,7 @@ def to_cases(
     variable: str | None = None,
     value: str | None = None,
     every: Any = None,
+    target: str | None = None,
 ) -> tuple[list[Any], Any]:
     """Split a long table into one regularly sampled series per case.
 
@@ -75,13 +77,17 @@ def to_cases(
         The step of the grid, which starts at each case's first time. It is in the unit of `time`;
         for datetimes, it is seconds or a pandas frequency such as ``"15min"``, ``"B"`` or ``"MS"``.
         None takes the times' own step, and refuses times that lie on no grid.
+    target : str, default=None
+        A column with a label or a number for each time point, for the segmenters and
+        :class:`~sktime_ext.HiPPOPointRegressor`. It is no channel.
 
     Returns
     -------
     X : list of DataFrame
         The cases in order of first appearance, with a row per time step and a column per channel.
     info : DataFrame
-        One row per case, with the `case` and `keep` columns.
+        One row per case, with the `case` and `keep` columns. The `target` column holds each
+        case's array: the last target in each cell, and NaN or None where there is none.
 
     See Also
     --------
@@ -112,7 +118,9 @@ def to_cases(
     keys, keep = as_list(case), [name for name in as_list(keep) if name not in as_list(case)]
     if not keys:
         raise ValueError("case must name at least one column.")
-    roles = [*keys, *keep, *(name for name in (time, variable, value) if name is not None)]
+    roles = [*keys, *keep, *(name for name in (time, variable, value, target) if name is not None)]
+    if target is not None and roles.count(target) > 1:
+        raise ValueError(f"Column {target!r} is the target, so it can have no other role.")
     frame = read_table(table, roles)
     key_columns = [frame.get_column(name) for name in keys]
     cases, first_rows = number_rows(key_columns)
@@ -167,6 +175,8 @@ def to_cases(
         for column in map(frame.get_column, keep):
             kept[column.name] = column[rows_of_constant(column, cases, first_rows, name_case)]
 
+    if target is not None:
+        kept[target] = cell_targets(frame.get_column(target), grid, times.values)
     X = _make_frames(frame, [*jobs, read_kept], means, grid.bounds, readings.names)
     return X, _info_table([*distinct_keys, *kept.values()])
 

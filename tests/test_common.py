@@ -22,7 +22,9 @@ from sktime_ext import (
     HiPPOClassifier,
     HiPPOFeaturizer,
     HiPPOFilterBank,
+    HiPPOPointRegressor,
     HiPPORegressor,
+    HiPPOSegmenter,
     STFTFeaturizer,
     TransformerHawkesRegressor,
     ZCAWhitener,
@@ -45,6 +47,8 @@ ESTIMATORS = [
     ConformerRegressor(**SMALL, max_epochs=12, batch_size=32, lr=0.02),
     TransformerHawkesRegressor(**SMALL, max_epochs=2),
 ]
+# Their targets are not one to a row, or their rows are not independent cases.
+OTHER_ESTIMATORS = [ConformerSegmenter(), HiPPOSegmenter(), HiPPOPointRegressor()]
 
 
 def name_of(value):
@@ -145,11 +149,12 @@ def test_docstrings_match_signatures(public):
     ],
     ids=name_of,
 )
-def test_the_segmenter_passes_the_checks_that_need_no_label_per_row(check):
-    check("ConformerSegmenter", ConformerSegmenter())
+@pytest.mark.parametrize("estimator", OTHER_ESTIMATORS, ids=name_of)
+def test_the_others_pass_the_checks_that_need_no_label_per_row(estimator, check):
+    check(name_of(estimator), clone(estimator))
 
 
-@pytest.mark.parametrize("estimator", [*ESTIMATORS, ConformerSegmenter()], ids=name_of)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *OTHER_ESTIMATORS], ids=name_of)
 def test_a_newer_format_is_refused(estimator, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr("sktime_ext._saved.FORMAT_VERSION", 99)
@@ -165,6 +170,8 @@ for name in "STFTFeaturizer HiPPOFeaturizer ZCAWhitener BochnerTimeEncoder".spli
     getattr(sktime_ext, name)().fit_transform(np.random.default_rng(0).normal(size=(9, 8)))
 for name in "HiPPOFilterBank HiPPOClassifier HiPPORegressor".split():
     getattr(sktime_ext, name)().fit(np.random.default_rng(0).normal(size=(9, 8)), np.arange(9) % 2)
+for name in "HiPPOSegmenter HiPPOPointRegressor".split():
+    getattr(sktime_ext, name)().fit([np.sin(np.arange(400))], [np.arange(400) % 2])
 print(*sorted({"torch", "skorch", "matplotlib", "sktime", "aeon", "dask"} & set(sys.modules)))
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)

@@ -14,6 +14,7 @@ from sktime_ext import (
     ConformerClassifier,
     ConformerSegmenter,
     HiPPOFeaturizer,
+    HiPPOPointRegressor,
     STFTFeaturizer,
     TransformerHawkesRegressor,
     ZCAWhitener,
@@ -265,7 +266,7 @@ def test_a_segmenters_own_prediction_is_drawn():
     display = plot.SegmentationDisplay.from_estimator(model, X[0], y[0])
     predicted, true = (model.classes_[np.int_(line.get_ydata())] for line in display.lines_)
     assert_array_equal([predicted, true], [model.predict(X[:1])[0], y[0]])
-    with pytest.raises(TypeError, match="Expected a fitted ConformerSegmenter"):
+    with pytest.raises(TypeError, match="Expected a fitted segmenter"):
         plot.SegmentationDisplay.from_estimator(HiPPOFeaturizer().fit(X), X[0])
 
 
@@ -286,3 +287,12 @@ def test_wrong_estimators_and_channels_are_named():
         plot.SpectrogramDisplay.from_estimator(make_pipeline(STFTFeaturizer()).fit(X), X[0])
     with pytest.raises(ValueError, match="channel == 2"):
         plot.ReconstructionDisplay.from_estimator(HiPPOFeaturizer().fit(X), X[0], channel=2)
+
+
+def test_a_point_regressors_prediction_and_interval_are_drawn():
+    x = np.random.default_rng(0).normal(size=200)
+    model = HiPPOPointRegressor(random_state=0).fit([x], [x**2])
+    display = plot.IntervalDisplay.from_estimator(model, x, x**2, level=0.5)
+    assert_array_equal(display.line_.get_ydata(), model.predict([x])[0])
+    assert_array_equal(display.bounds, model.predict_quantiles([x], [0.25, 0.75])[0])
+    assert_array_equal(display.ax_.lines[0].get_ydata(), x**2)

@@ -35,6 +35,8 @@ LABELS = np.array(["slow", "fast"] * 4)
 GAPPED = np.where(np.arange(PANEL.size).reshape(PANEL.shape) % 7 == 3, np.nan, PANEL)
 INDICATOR = np.arange(8)[:, None] // [1, 2] % 2
 POINT_LABELS = np.tile(np.arange(40) // 14, (8, 1))
+SENSORS = np.concatenate([PANEL, PANEL**2, np.cos(3 * PANEL)], axis=1)  # enough for slow factors
+WEAR = abs(PANEL[:, 0]).cumsum(axis=1)
 TABLE = np.sin(np.outer(np.arange(30), [0.5, 1.3, 2.1, 2.9]) ** 1.5)
 NAMED_TABLE = pd.DataFrame(TABLE, columns=list("abcd"))
 HOURS = np.arange(200) * 5
@@ -66,13 +68,13 @@ def fitted(build, X, y=None, method="transform", **options):
     )
 
 
-def stream(build, X):
+def stream(build, X, **options):
     def make():
         started = build()
         started.update(X[..., :21])
         return started
 
-    return Case(make, lambda started: started.update(X[..., 21:]))
+    return Case(make, lambda started: started.update(X[..., 21:]), **options)
 
 
 def describe(sequence):
@@ -131,6 +133,17 @@ CASES = {
         lambda model: np.array(model.predict_proba(PANEL)),
         since=2,
         data=(PANEL, POINT_LABELS),
+    ),
+    "quick-segmenter": fitted(
+        lambda: se.HiPPOSegmenter(random_state=0), GAPPED, POINT_LABELS, "predict_proba", since=3
+    ),
+    "point-regressor": fitted(
+        lambda: se.HiPPOPointRegressor(random_state=0), SENSORS, WEAR, "predict", since=3
+    ),
+    "point-stream": stream(
+        lambda: se.HiPPOPointRegressor(random_state=0).fit(SENSORS, WEAR).stream([0.1, 0.9]),
+        SENSORS[0],
+        since=3,
     ),
     "aligner": fitted(
         lambda: se.ContrastiveAligner(random_state=0, device="cpu"), TABLE, TABLE**3, since=2

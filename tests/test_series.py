@@ -346,3 +346,23 @@ def test_windows_without_a_reading_or_a_label_are_left_out():
         windows, labels, groups = sliding_windows([x], [y], length=10)
     assert_array_equal(labels, y[[9, 19, 29, 59, 69, 89, 99]])
     assert len(HiPPORegressor(100).fit(windows, labels, groups=groups).predict(windows)) == 7
+
+
+@pytest.mark.parametrize("hold", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    ("targets", "expected"),
+    [([3, 1, None, 4, 5], [3, None, 4]), (["c", "a", None, "d", "e"], ["c", None, "d"])],
+)
+def test_a_cell_takes_its_latest_target(hold, targets, expected):
+    table = {"id": list("aaaab"), "t": [5, 0, 7, 20, 0], "x": [1.0] * 5, "y": targets}
+    X, info = to_cases(hold(table), case="id", time="t", every=10, target="y")
+    assert list(X[0].columns) == ["x"]
+    first, second = (list(row) for row in info["y"])
+    assert [None if pd.isna(value) else value for value in first] == expected
+    assert second == targets[-1:]
+
+
+def test_a_target_without_a_time_is_named():
+    table = pd.DataFrame({"id": 1, "t": [0, 1, None], "x": [1, 2, None], "y": 1})
+    with pytest.raises(ValueError, match="Row 2 has a target in 'y'"):
+        to_cases(table, case="id", time="t", target="y")

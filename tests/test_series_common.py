@@ -25,7 +25,9 @@ from sktime_ext import (
     HiPPOClassifier,
     HiPPOFeaturizer,
     HiPPOFilterBank,
+    HiPPOPointRegressor,
     HiPPORegressor,
+    HiPPOSegmenter,
     SlidingDFT,
     STFTFeaturizer,
     ZCAWhitener,
@@ -33,17 +35,31 @@ from sktime_ext import (
 from sktime_ext._inputs.series.collections import read_cases
 
 
-class HalvesSegmenter(ConformerSegmenter):
+class Halves:
     """Takes a label per case like the others, and gives it to the case's second half."""
 
     def fit(self, X, y):
-        with suppress(ValueError):  # bad input is for the segmenter to refuse
+        with suppress(ValueError):  # bad input is for the estimator to refuse
             lengths = read_cases(X, allow_nan=True).lengths
             y = [(np.arange(n) >= n // 2) * label for n, label in zip(lengths, y, strict=True)]
         return super().fit(X, y)
 
     def predict(self, X):
-        return self.predict_proba(X)
+        if hasattr(self, "predict_proba"):
+            return self.predict_proba(X)
+        return [row[None] for row in super().predict(X)]
+
+
+class HalvesSegmenter(Halves, ConformerSegmenter):
+    pass
+
+
+class HalvesQuickSegmenter(Halves, HiPPOSegmenter):
+    pass
+
+
+class HalvesPointRegressor(Halves, HiPPOPointRegressor):
+    pass
 
 
 SMALL = {"d_model": 8, "n_layers": 1, "n_heads": 2, "max_epochs": 2, "random_state": 0}
@@ -58,7 +74,9 @@ ESTIMATORS = {
     "zca": ZCAWhitener(),
     "classifier": ConformerClassifier(**SMALL, subsampling=4, device="cpu"),
     "regressor": ConformerRegressor(**SMALL, subsampling=4, device="cpu"),
-    "segmenter": HalvesSegmenter(**SMALL, subsampling=4, device="cpu"),
+    "segmenter": HalvesSegmenter(**SMALL, subsampling=4, device="cpu", blend=0),
+    "quick-segmenter": HalvesQuickSegmenter(random_state=0),
+    "point-regressor": HalvesPointRegressor(random_state=0),
 }
 X = np.random.default_rng(0).integers(-30_000, 30_000, (8, 3, 50)).astype(float)
 X.flags.writeable = False

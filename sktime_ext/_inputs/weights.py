@@ -49,3 +49,13 @@ def weigh_classes(
             f"class_weight must be finite, not negative and not all zero; got {by_class}."
         )
     return weights * by_class[codes]
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Return each class's weight, given its total sample weight. An absent class gets 1."""
+    present, weights = np.flatnonzero(totals), np.ones(len(classes))
+    weighed = weigh_classes(
+        class_weight, classes[present], np.arange(len(present)), totals[present]
+    )
+    weights[present] = weighed / totals[present]
+    return weights

@@ -93,7 +93,7 @@ class AeonRegressor(_Adapter, BaseRegressor):
 
 
 class AeonSegmenter(BaseSegmenter):
-    """ConformerSegmenter as a supervised aeon segmenter, of one series at a time."""
+    """A segmenter of sktime_ext as a supervised aeon segmenter, of one series at a time."""
 
     _role = "segmenter"
     _tags: ClassVar[dict[str, Any]] = {

@@ -192,7 +192,7 @@ class SktimeRegressor(_Adapter, BaseRegressor):
 
 
 class SktimeSegmenter(BaseDetector):
-    """ConformerSegmenter as a supervised sktime detector, of one series at a time.
+    """A segmenter of sktime_ext as a supervised sktime detector, of one series at a time.
 
     Segments are the rows of a DataFrame, with intervals of positions in "ilocs" and their "labels".
 

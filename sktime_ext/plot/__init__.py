@@ -2,6 +2,7 @@
 
 from ._event_forecasts import ForecastDisplay, InfluenceDisplay
 from ._events import GoodnessOfFitDisplay, IntensityDisplay
+from ._intervals import IntervalDisplay
 from ._networks import AttentionDisplay, TrainingCurveDisplay
 from ._predictions import OcclusionDisplay, SegmentationDisplay
 from ._series import ReconstructionDisplay, SpectrogramDisplay
@@ -13,6 +14,7 @@ __all__ = [
     "GoodnessOfFitDisplay",
     "InfluenceDisplay",
     "IntensityDisplay",
+    "IntervalDisplay",
     "OcclusionDisplay",
     "ReconstructionDisplay",
     "SegmentationDisplay",

@@ -197,7 +197,7 @@ class SegmentationDisplay(Display):
 
         Parameters
         ----------
-        estimator : ConformerSegmenter
+        estimator : HiPPOSegmenter or ConformerSegmenter
             Fitted, or a Pipeline that ends with one and keeps every time point.
         case : array-like of shape (n_channels, n_timepoints) or (n_timepoints,), or DataFrame
             One recording.
@@ -219,7 +219,7 @@ class SegmentationDisplay(Display):
         probabilities = estimator.predict_proba(X)[0] if hasattr(estimator, "classes_") else None
         if probabilities is None or probabilities.shape[1:] != (cases.lengths[0],):
             raise TypeError(
-                "Expected a fitted ConformerSegmenter, which gives probabilities for every time "
+                "Expected a fitted segmenter, which gives probabilities for every time "
                 f"point; got {type(estimator).__name__}."
             )
         labels = None if y is None else read_point_labels([y], cases)[0]

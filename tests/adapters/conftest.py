@@ -10,6 +10,7 @@ from sktime_ext import (
     HiPPOFeaturizer,
     HiPPOFilterBank,
     HiPPORegressor,
+    HiPPOSegmenter,
     STFTFeaturizer,
     ZCAWhitener,
 )
@@ -44,8 +45,10 @@ def regressor():
     return ConformerRegressor(**SMALL)
 
 
-@pytest.fixture
-def segmenter():
+@pytest.fixture(params=["quick", "conformer"])
+def segmenter(request):
+    if request.param == "quick":
+        return HiPPOSegmenter(unlabelled=0, random_state=0)
     return ConformerSegmenter(**SMALL | {"max_epochs": 3}, unlabelled=0)
 
 

@@ -9,9 +9,11 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from ..arrays import without_torch
+from ..arrays import as_array, without_torch
 from ..weights import read_weights
 from .cases import Cases
+
+UNLABELLED = -100  # the class index of a time point with no label, which torch's loss skips
 
 
 class PartialLabels(NamedTuple):
@@ -96,7 +98,8 @@ def check_point_labels(labels: np.ndarray, index: int) -> np.ndarray:
 def read_point_targets(y: Any, cases: Cases, allow_single: bool) -> list[np.ndarray]:
     """Return one unchecked value per time point of each case, without those of NaN padding.
 
-    With `allow_single`, a case may have one value for all its time points.
+    A value may stand for an epoch, if the epochs have one length and fill all cases. With
+    `allow_single`, a case may have one value for all its time points.
     """
     rows = list(_as_labels(y) if hasattr(y, "shape") else y)
     if len(rows) != len(cases):
@@ -105,19 +108,51 @@ def read_point_targets(y: Any, cases: Cases, allow_single: bool) -> list[np.ndar
             "for each recording; for a single recording, [recording] and [labels]."
         )
     padded_lengths = cases.lengths if cases.padded_lengths is None else cases.padded_lengths
-    result = []
-    for index, (row, length) in enumerate(zip(rows, cases.lengths, strict=True)):
-        labels = _as_labels(row)
+    rows, result = list(map(_as_labels, rows)), []
+    counts = np.array([len(row) if row.ndim else 0 for row in rows])
+    epoch = padded_lengths[0] // max(counts[0], 1)
+    if counts.max() > 1 and epoch > 1 and (counts * epoch == padded_lengths).all():
+        is_per_point = (counts == cases.lengths).all()
+        rows = rows if is_per_point else [row.repeat(epoch, axis=0) for row in rows]
+    for index, (labels, length) in enumerate(zip(rows, cases.lengths, strict=True)):
         if allow_single and labels.ndim == 0:
             labels = np.broadcast_to(labels, length)
         labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
         if labels.shape not in ((length,), (padded_lengths[index],)):
             raise ValueError(
                 f"Case {index} has {padded_lengths[index]} time points, but its labels in y have "
-                f"shape {labels.shape}. Each time point needs one label."
+                f"shape {labels.shape}. Each time point needs one label, or each of the equal "
+                "epochs that fill the recordings."
             )
         result.append(labels[:length])
     return result
+
+
+def read_point_numbers(y: Any, cases: Cases, owner: str) -> np.ndarray:
+    """Return a float64 target or NaN for each time point, with the cases laid end to end."""
+    rows = read_point_targets(_required(y, owner), cases, allow_single=False)
+    numbers = [as_array(row, f"Case {index} of y") for index, row in enumerate(rows)]
+    for index, row in enumerate(numbers):
+        if np.isinf(row).any():
+            raise ValueError(
+                f"Case {index} of y has infinity at time point {np.isinf(row).argmax()}."
+            )
+    return np.concatenate(numbers, dtype=np.float64)
+
+
+def segment_length(codes: list[np.ndarray], level: float) -> int:
+    """Return a quantile, over the labelled points, of the length of the segment that each is in.
+
+    A segment reaches across unlabelled points, up to the next point with another label.
+    """
+    lengths, counts = [], []
+    for row in codes:
+        if len(places := np.flatnonzero(row != UNLABELLED)):
+            firsts = np.r_[0, np.flatnonzero(np.diff(row[places])) + 1]
+            lengths.append(np.diff(places[firsts], append=places[-1] + 1))
+            counts.append(np.diff(firsts, append=len(places)))
+    weights = np.concatenate(counts)
+    return int(np.quantile(np.concatenate(lengths), level, weights=weights, method="inverted_cdf"))
 
 
 def read_numbers(y: Any, owner: str) -> np.ndarray:

@@ -64,6 +64,32 @@ def interpolate_gaps(values: np.ndarray, bounds: np.ndarray) -> None:
     fill_gaps(values, bounds, np.zeros((len(values), 1)), Copying(shortest_case=values.size + 1))
 
 
+@kernel
+def hold_readings(values: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    """Return `values` with the last reading in each gap, for a model that cannot wait for the next.
+
+    `latest` holds the readings before these; where that is NaN, a gap gets 0.
+    """
+    held = np.empty_like(values)
+    for channel in range(len(values)):
+        reading = 0 if np.isnan(latest[channel]) else latest[channel]
+        for t in range(values.shape[1]):
+            reading = reading if np.isnan(values[channel, t]) else values[channel, t]
+            held[channel, t] = reading
+    return held
+
+
+def last_readings(values: np.ndarray) -> np.ndarray:
+    """Return each channel's last reading as (n_channels, 1), or NaN if it has none."""
+    out = np.full((len(values), 1), np.nan)
+    for channel, row in enumerate(values):
+        size = 1
+        while size < 2 * len(row) and np.isnan(out[channel, 0]):  # gaps are seldom long
+            readings = row[-size:][~np.isnan(row[-size:])]
+            out[channel], size = readings[-1] if len(readings) else np.nan, 2 * size
+    return out
+
+
 def fill_gaps(values: np.ndarray, bounds: np.ndarray, curves: np.ndarray, rule: Copying) -> None:
     """Fill gaps in place. A channel that a case never read becomes 0, the training center."""
     if np.isnan(values).any():  # which spares data without gaps the kernel's compilation

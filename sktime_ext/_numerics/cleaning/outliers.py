@@ -9,7 +9,7 @@ import numpy as np
 from ..blocks import SAMPLE_ROWS
 
 FEWEST_VALUES = 12  # with fewer there is no telling which are the outliers
-_GAP = 4.0  # in ranges of the other values; under one lognormal sample in 50 has so wide a gap
+GAP = 4.0  # in ranges of the other values; under one lognormal sample in 50 has so wide a gap
 
 
 def find_outliers(values: np.ndarray) -> np.ndarray:
@@ -22,7 +22,7 @@ def fences(values: np.ndarray) -> tuple[float, float]:
     """Return the bounds beyond which a value is far from all others.
 
     The outer 1% at either end can be. Going outward, they are so from the first gap that is wider
-    than `_GAP` times the range of the values inside it, or more where they have a heavy tail.
+    than `GAP` times the range of the values inside it, or more where they have a heavy tail.
     """
     n = len(values)
     if n < FEWEST_VALUES:
@@ -33,7 +33,7 @@ def fences(values: np.ndarray) -> tuple[float, float]:
     if middle == 0:  # nearly all values are the same, so the others are all that there is to learn
         return -np.inf, np.inf
     # The two ranges of a Gaussian are as 1.8 to 1. A heavier tail leaves wide gaps by itself.
-    factor = _GAP * max(1.0, whole / middle / 1.8) ** 1.5
+    factor = GAP * max(1.0, whole / middle / 1.8) ** 1.5
     low, high = -ordered[n_outer::-1], ordered[-1 - n_outer :]
     return -_fence(low, whole, factor), _fence(high, whole, factor)
 

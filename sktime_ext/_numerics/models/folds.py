@@ -18,13 +18,15 @@ class Fold(NamedTuple):
         return np.concatenate(self)
 
 
-def group_folds(groups: np.ndarray, strata: np.ndarray) -> list[Fold]:
-    """Deal the groups, numbered from 0, to folds. A group of one case is in none.
-
-    Each fold gets its share of each of the `strata`, going by a group's mean.
-    """
+def dealing_order(groups: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Sort the groups by the mean of their `strata`, so that each fold gets its share of each."""
     sizes = np.bincount(groups)
-    order = np.lexsort((sizes, np.bincount(groups, strata) / sizes))
+    return np.lexsort((sizes, np.bincount(groups, strata) / sizes))
+
+
+def group_folds(groups: np.ndarray, strata: np.ndarray) -> list[Fold]:
+    """Deal the groups, numbered from 0, to folds. A group of one case is in none."""
+    sizes, order = np.bincount(groups), dealing_order(groups, strata)
     order = order[sizes[order] > 1]
     fold = np.full(len(sizes), -1)
     fold[order] = np.arange(len(order)) % N_FOLDS
@@ -70,3 +72,13 @@ def training_means(targets: np.ndarray, weights: np.ndarray, folds: list[Fold]) 
     for fold in folds:
         sums[fold.judged] = total - weighted[fold.left_out].sum(axis=0)
     return sums[:, :-1] / np.maximum(sums[:, -1:], 1e-12)
+
+
+def can_be_judged(targets: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    """Mark the cases whose class is still trained on when they are held out."""
+    has_class = targets > 0
+    n_in_class = has_class.sum(axis=0)
+    n_trained = n_in_class - has_class
+    for fold in folds:
+        n_trained[fold.judged] = n_in_class - has_class[fold.left_out].sum(axis=0)
+    return (has_class & (n_trained > 0)).any(axis=1)

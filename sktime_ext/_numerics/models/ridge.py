@@ -38,7 +38,7 @@ class _Solution(NamedTuple):
     """Ridge regression on one table, for each of several penalties."""
 
     free_shares: np.ndarray  # (n_rows, n_penalties): 1 less the leverage
-    residuals: Callable[[int], np.ndarray]  # a penalty's index -> (n_rows, n_targets)
+    residuals: np.ndarray  # (n_penalties, n_rows, n_targets)
     # Rows and their (n_penalties, n, n_targets) residuals -> their errors, when all are left out
     errors_without: Callable[[np.ndarray, np.ndarray], np.ndarray]
     # (n_penalties, n_targets) weights -> that mean of the coefficients, (n_targets, n_features)
@@ -80,7 +80,7 @@ def fit_ridge(
     penalties = np.unique(_PENALTIES[table.dtype.name].clip(least)) * np.count_nonzero(gain)
     solve = _solve_by_rows if len(table) <= table.shape[1] else _solve_by_columns
     solution = solve(table, ((targets - usual) * root).astype(table.dtype), weights, penalties)
-    residuals = np.stack([solution.residuals(index) for index in range(len(penalties))])
+    residuals = solution.residuals
     errors = residuals / np.maximum(solution.free_shares.T[..., None], 1e-12).astype(table.dtype)
     for fold in rows.folds:
         of_fold = solution.errors_without(fold.left_out, residuals[:, fold.left_out])
@@ -153,9 +153,7 @@ def _solve_by_rows(
     kept = (penalties / (eigenvalues[:, None] + penalties)).astype(table.dtype)
     free_shares = _multiply(np.square(vectors), kept)
     free_shares -= np.outer(constant**2, penalties / (raised + penalties))
-
-    def residuals(index: int) -> np.ndarray:
-        return _multiply(vectors, rotated * kept[:, index, None])
+    residuals = _multiply_each(vectors, rotated * kept.T[..., None])
 
     def errors_without(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         part, intercept = vectors[rows], np.outer(constant[rows], constant[rows])
@@ -185,24 +183,21 @@ def _solve_by_columns(
         leverages = _multiply(np.square(table[rows]), inverses) + weights[rows, None] / len(table)
         free_shares[rows] = 1 - leverages
     rotated = _multiply(table.T, targets)
-
-    def residuals(index: int) -> np.ndarray:
-        return targets - _multiply(table, rotated * inverses[:, index, None])
+    residuals = targets - _multiply_each(table, rotated * inverses.T[..., None])
 
     def errors_without(rows: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """Solve with I - H on these rows; by Woodbury's identity if they are many."""
-        part = np.column_stack([table[rows], np.sqrt(weights[rows])]).astype(table.dtype)
-        scales = np.sqrt(np.vstack([inverses, np.full(len(penalties), 1 / len(table))]).T)
-        products = _gram(part.T) if len(rows) > part.shape[1] else None
-        identity, errors = np.eye(min(part.shape), dtype=table.dtype), []
-        for scale, residual in zip(scales.astype(table.dtype), residuals, strict=True):
-            if products is None:
-                errors.append(_solve(identity - _gram(part * scale), residual))
-            else:
-                pull = scale[:, None] * _multiply(part.T, residual)
-                change = _solve(identity - products * scale * scale[:, None], pull)
-                errors.append(residual + _multiply(part, scale[:, None] * change))
-        return np.stack(errors)
+        part = np.column_stack([table[rows], np.sqrt(weights[rows]).astype(table.dtype)])
+        scales = np.vstack([inverses, np.full(len(penalties), 1 / len(table))])
+        scales = np.sqrt(scales.T[..., None]).astype(table.dtype)
+        identity = np.eye(min(part.shape), dtype=table.dtype, order="F")
+        if len(rows) <= part.shape[1]:
+            blocks = (identity - _gram(part * scale.T) for scale in scales)
+            return np.stack(list(map(_solve, blocks, residuals)))
+        products = _gram(part.T)
+        blocks = (identity - products * scale * scale.T for scale in scales)
+        changes = np.stack(list(map(_solve, blocks, scales * _multiply_each(part.T, residuals))))
+        return residuals + _multiply_each(part, scales * changes)
 
     def coef(mix: np.ndarray) -> np.ndarray:
         return _multiply(vectors, rotated * _multiply(inverses, mix.astype(table.dtype))).T
@@ -217,6 +212,14 @@ def _multiply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         (matrix.T, 0) if matrix.flags.c_contiguous else (matrix, 1) for matrix in (a, b)
     )
     return get_blas_funcs("gemm", [a])(1.0, b_stored, a_stored, trans_a=b_flip, trans_b=a_flip).T
+
+
+def _multiply_each(a: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Return ``a @ matrices``, in one pass over `a`."""
+    n_matrices, n_rows, n_columns = matrices.shape
+    side_by_side = matrices.transpose(0, 2, 1).reshape(-1, n_rows)
+    products = _multiply(side_by_side, a.T).reshape(n_matrices, n_columns, len(a))
+    return np.ascontiguousarray(products.transpose(0, 2, 1))
 
 
 def _gram(rows: np.ndarray) -> np.ndarray:

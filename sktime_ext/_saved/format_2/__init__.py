@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .conformer import upgrade_backbone, upgrade_blend
+from .conformer import upgrade_backbone, upgrade_blend, upgrade_segmenter
 from .outliers import add_ignored, upgrade_time_encoder
 from .quick import upgrade_filter_bank, upgrade_quick_estimator
 
@@ -11,7 +11,7 @@ STEPS: dict[str, list[Callable[[dict[str, Any]], None]]] = {
     "BochnerTimeEncoder": [add_ignored, upgrade_time_encoder],
     "ConformerClassifier": [upgrade_backbone, upgrade_blend],
     "ConformerRegressor": [add_ignored, upgrade_backbone, upgrade_blend],
-    "ConformerSegmenter": [upgrade_backbone],
+    "ConformerSegmenter": [upgrade_backbone, upgrade_segmenter],
     "ContrastiveAligner": [add_ignored],
     "HiPPOClassifier": [upgrade_quick_estimator],
     "HiPPOFilterBank": [upgrade_filter_bank],

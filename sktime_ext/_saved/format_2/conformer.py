@@ -33,3 +33,10 @@ def upgrade_blend(state: dict[str, Any]) -> None:
         "gives_way": 0.0,
         "is_tempered": False,
     }
+
+
+def upgrade_segmenter(state: dict[str, Any]) -> None:
+    """Format 2's segmenter was the network alone."""
+    state.update(blend=0.0, n_threads=None)
+    if "_scaling_" in state:
+        state.update(_quick_=None, blend_=0.0)

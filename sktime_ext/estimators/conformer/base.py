@@ -1,10 +1,11 @@
 """What all three Conformer estimators share: the backbone's parameters, and its training."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 from skorch.callbacks import Callback
 from torch import nn
@@ -12,7 +13,6 @@ from torch import nn
 from ..._base import check_choice, check_count
 from ..._inputs.series.cases import Cases
 from ..._inputs.series.collections import read_series
-from ..._inputs.weights import weigh_classes
 from ..._training.batch_norm import FreezeBatchNorm
 from ..._training.batches import Items
 from ..._training.devices import build_seeded
@@ -33,7 +33,10 @@ class BaseConformer(NeuralEstimator):
     kernel_size: int
     subsampling: int | str
     augment: bool | str
+    blend: float | str
+    n_threads: int | None
     subsampling_: int
+    blend_: float
     _n_cases_: int  # or windows, in all fits since the last layer was new
     _scaling_: Scaling
     _network_: dict[str, Any]  # the arguments of the module
@@ -43,6 +46,11 @@ class BaseConformer(NeuralEstimator):
         check_count(self.kernel_size, "kernel_size", at_most=MAX_FRAMES)
         check_count(self.subsampling, "subsampling", at_most=2**20, or_=["auto"])
         check_choice(self.augment, "augment", ["auto", True, False])
+        check_count(self.n_threads, "n_threads", or_=[None])
+        if isinstance(self.blend, str):
+            check_choice(self.blend, "blend", ["auto"])
+        elif not 0 <= check_scalar(self.blend, "blend", Real) <= 1:
+            raise ValueError(f"blend must be 'auto' or from 0 to 1; got {self.blend!r}.")
 
     def _read_fitted(self, X: Any) -> Cases:
         check_is_fitted(self)
@@ -118,13 +126,3 @@ class BaseConformer(NeuralEstimator):
         tags.input_tags.three_d_array = True
         tags.input_tags.allow_nan = True
         return tags
-
-
-def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """Return each class's weight, given its total sample weight. An absent class gets 1."""
-    present, weights = np.flatnonzero(totals), np.ones(len(classes))
-    weighed = weigh_classes(
-        class_weight, classes[present], np.arange(len(present)), totals[present]
-    )
-    weights[present] = weighed / totals[present]
-    return weights

@@ -16,8 +16,8 @@ from ..._inputs.series.targets import (
     is_multilabel,
     read_classes,
 )
+from ..._inputs.weights import class_weights
 from ..._training.estimator import has_validation
-from .base import class_weights
 from .whole_series import Labelled, WholeSeriesConformer
 
 

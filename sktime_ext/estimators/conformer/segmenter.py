@@ -1,40 +1,38 @@
 """A class for each time point of a recording."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 import torch
-from scipy.special import softmax
-from sklearn.utils import Tags
 
-from ..._base import check_count, check_output_size
+from ..._base import check_count, draw_seed
 from ..._inputs.series.cases import Cases
 from ..._inputs.series.collections import read_series
-from ..._inputs.series.targets import (
-    PartialLabels,
-    accuracy,
-    check_classes,
-    class_indices,
-    read_partial_labels,
-)
-from ..._inputs.weights import read_weights
+from ..._inputs.series.targets import check_classes
+from ..._inputs.weights import class_weights, read_groups, read_weights
+from ..._numerics.blocks import SMALL_BLOCK
 from ..._training.estimator import has_validation
+from .._segmenter import SegmenterMixin
+from ..hippo.point_model import fit_labels, outputs_between
 from . import sizing
-from .base import MAX_FRAMES, BaseConformer, class_weights
+from .base import MAX_FRAMES, BaseConformer
 from .data import SeriesData
 from .network import SegmentNetwork
 from .scaling import measure_scaling
 from .survey import Sample, draw_sample, plan_distortion
-from .tasks import UNLABELLED, Segmentation
-from .windows import Piece, Runs, WindowData, WindowItems, Windows, labelled_runs, predict_pieces
+from .tasks import Segmentation
+from .windows import Runs, WindowData, WindowItems, Windows, labelled_runs, predict_pieces
+
+_QUICK_SHARE = 0.7  # an even share did worse on held-out subjects
 
 
-class ConformerSegmenter(BaseConformer):
+class ConformerSegmenter(SegmenterMixin, BaseConformer):
     """Label every time point of recordings of any length, with a Conformer.
 
     It cuts the recordings into windows itself, and fades each window's prediction into the next.
+    By default that is blended with the prediction of :class:`HiPPOSegmenter`.
 
     Parameters
     ----------
@@ -57,10 +55,15 @@ class ConformerSegmenter(BaseConformer):
     augment : bool or "auto", default="auto"
         Random warps of time, which move the labels too, and gains and offsets in training.
         "auto" keeps them too weak to erase the labels; True holds them at full strength.
+    blend : float or "auto", default="auto"
+        The weight of the quick model, from 0 (the network alone) to 1. "auto" is 0.7.
+    n_threads : int or None, default=None
+        Threads of the quick model. None follows the process's BLAS and OpenMP limits.
     class_weight : dict or "balanced", optional
         Weights of the classes in the loss. "balanced" gives each the same total.
     max_epochs : int or "auto", default="auto"
-        Passes over the windows. "auto" takes more steps for more windows.
+        Passes over the windows. "auto" takes more steps for more windows, and twice as many
+        for the network alone.
     batch_size : int or "auto", default="auto"
         Windows per step.
     lr : float, default=0.005
@@ -92,6 +95,8 @@ class ConformerSegmenter(BaseConformer):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The sorted labels, without `unlabelled`.
+    blend_ : float
+        The weight of the quick model.
     window_ : int
         Time points per window.
     subsampling_ : int
@@ -117,6 +122,7 @@ class ConformerSegmenter(BaseConformer):
     """
 
     classes_: np.ndarray
+    _quick_: dict[str, Any] | None
 
     def __init__(
         self,
@@ -130,6 +136,8 @@ class ConformerSegmenter(BaseConformer):
         subsampling: int | str = "auto",
         dropout: float = 0.0,
         augment: bool | str = "auto",
+        blend: float | str = "auto",
+        n_threads: int | None = None,
         class_weight: dict[Any, float] | str | None = None,
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
@@ -154,6 +162,8 @@ class ConformerSegmenter(BaseConformer):
         self.subsampling = subsampling
         self.dropout = dropout
         self.augment = augment
+        self.blend = blend
+        self.n_threads = n_threads
         self.class_weight = class_weight
         self.max_epochs = max_epochs
         self.batch_size = batch_size
@@ -170,9 +180,16 @@ class ConformerSegmenter(BaseConformer):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
-        """Train the network.
+        """Fit the quick model and the network.
 
         Parameters
         ----------
@@ -180,9 +197,11 @@ class ConformerSegmenter(BaseConformer):
             Recordings of shape ``(n_channels, n_timepoints)``, or DataFrames with one row per
             time point, of any lengths. NaN is a missing value.
         y : list of array-like
-            For each recording, one label per time point.
+            For each recording, one label per time point, or per epoch of one length.
         sample_weight : array-like of shape (n_recordings,), optional
             Weights of the recordings in the loss.
+        groups : array-like of shape (n_recordings,), optional
+            The machine or subject of each recording. The quick model holds out whole groups.
         X_val, y_val : optional
             Validation recordings. They decide early stopping, and are not trained on.
 
@@ -197,10 +216,7 @@ class ConformerSegmenter(BaseConformer):
             cases = read_series(self, X, reset=not self._warm, allow_nan=True)
             weight = read_weights(sample_weight, len(cases))
             weight = np.ones(len(cases)) if weight is None else weight
-            self._unlabelled_ = self.unlabelled
-            labels, known = self._read_labels(y, cases)
-            for index in np.flatnonzero(weight == 0):
-                labels[index], known[index] = labels[index][:0], np.zeros_like(known[index])
+            labels, known = self._read_training_labels(y, cases, weight)
             new_head = self._set_classes(labels)
             codes = self._encode(labels, known)
             runs = labelled_runs(codes)
@@ -210,6 +226,16 @@ class ConformerSegmenter(BaseConformer):
                 runs.label, runs.length * weight[runs.recording], len(self.classes_)
             )
             class_weight = class_weights(self.class_weight, self.classes_, totals)
+            groups = read_groups(groups, len(cases))
+            # A warm start on fewer windows or classes keeps the quick model that has seen more.
+            if (
+                new_head
+                or not self._quick_
+                or (len(windows.cases) >= self._n_cases_ and totals.all())
+            ):
+                self._quick_ = self._fit_quick(cases, codes, class_weight, weight, groups)
+            share = _QUICK_SHARE if isinstance(self.blend, str) else float(self.blend)
+            self.blend_ = share if self._quick_ else 0.0
             train, valid = self._items(windows, class_weight, weight), None
             if has_validation(X_val, y_val):
                 held_out = read_series(self, X_val, reset=False, allow_nan=True)
@@ -219,78 +245,6 @@ class ConformerSegmenter(BaseConformer):
             self._fit_network(train, valid, self._sample(cases, runs), new_head)
         return self
 
-    def predict(self, X: Any) -> list[np.ndarray]:
-        """Return the likeliest label of each time point.
-
-        Parameters
-        ----------
-        X : list or array
-            Recordings, as in `fit`.
-
-        Returns
-        -------
-        list of ndarray of shape (n_timepoints,)
-            Labels from `classes_`, for each recording without its NaN padding.
-        """
-        return self._predict(self._read_fitted(X))
-
-    def predict_proba(self, X: Any) -> list[np.ndarray]:
-        """Return each class's probability at each time point.
-
-        Parameters
-        ----------
-        X : list or array
-            Recordings, as in `fit`.
-
-        Returns
-        -------
-        list of ndarray of shape (n_classes, n_timepoints)
-            In float32, in the order of `classes_`.
-        """
-        cases, n_classes = self._read_fitted(X), len(self.classes_)
-        check_output_size(
-            4.0 * n_classes * cases.lengths.sum(), "Use predict, or fewer recordings."
-        )
-        results = [np.empty((n_classes, n), np.float32) for n in cases.lengths]
-        for index, start, logits in self._pieces(cases):
-            results[index][:, start : start + len(logits)] = softmax(logits.T, axis=0)
-        return results
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy over all labelled time points.
-
-        Parameters
-        ----------
-        X : list or array
-            Recordings, as in `fit`.
-        y : list of array-like
-            Their true labels.
-        sample_weight : array-like of shape (n_recordings,), optional
-            Weights of the recordings.
-
-        Returns
-        -------
-        float
-            From 0 to 1.
-        """
-        cases = self._read_fitted(X)
-        labels, known = self._read_labels(y, cases)
-        counts = np.array([mask.sum() for mask in known])
-        weight = read_weights(sample_weight, len(cases))
-        rows = zip(labels, self._predict(cases), known, strict=True)
-        scores = [accuracy(row, guess[m]) if m.any() else 0.0 for row, guess, m in rows]
-        return float(np.average(scores, weights=counts if weight is None else counts * weight))
-
-    def _read_labels(self, y: Any, cases: Cases) -> PartialLabels:
-        if y is None:
-            raise ValueError(
-                "ConformerSegmenter requires y to be passed, but the target y is None."
-            )
-        points = read_partial_labels(y, cases, self._unlabelled_)
-        if not any(map(len, points.labels)):
-            raise ValueError(f"Every time point has the label unlabelled={self._unlabelled_!r}.")
-        return points
-
     def _set_classes(self, labels: list[np.ndarray]) -> bool:
         """Set `classes_`, and say whether they need a new last layer."""
         classes = np.unique(np.concatenate([np.unique(row) for row in labels if len(row)]))
@@ -298,12 +252,6 @@ class ConformerSegmenter(BaseConformer):
             return False
         self.classes_ = check_classes(classes)
         return True
-
-    def _encode(self, labels: list[np.ndarray], known: list[np.ndarray]) -> list[np.ndarray]:
-        codes = [np.full(len(mask), UNLABELLED, np.int32) for mask in known]
-        for code, row, mask in zip(codes, labels, known, strict=True):
-            code[mask] = class_indices(row, self.classes_)
-        return codes
 
     def _set_up(self, cases: Cases, codes: list[np.ndarray]) -> Windows:
         """Fix the frames, windows, scaling and network, unless the fit goes on from them."""
@@ -324,6 +272,13 @@ class ConformerSegmenter(BaseConformer):
         self._set_network(len(self.classes_))
         return windows
 
+    def _fit_quick(self, cases: Cases, *targets: Any) -> dict[str, Any] | None:
+        if self.blend == 0:
+            return None
+        seed = 0 if self.random_state is None else draw_seed(self.random_state)
+        run: dict[str, Any] = {"seed": seed, "n_threads": self.n_threads, "verbose": self.verbose}
+        return fit_labels(cases, *targets, causal=False, window="auto", **run)
+
     def _items(self, windows: Windows, class_weight: np.ndarray, weight: np.ndarray) -> WindowItems:
         data = WindowData(windows, self._scaling_, class_weight, weight)
         return WindowItems(data, lengths=windows.lengths)
@@ -342,6 +297,7 @@ class ConformerSegmenter(BaseConformer):
         lengths, batch_size = train.data.windows.lengths, self.batch_size
         if isinstance(batch_size, str):
             batch_size = sizing.auto_batch_size(lengths, self.n_channels_in_, self.subsampling_)
+        steps = sizing.auto_steps(len(lengths), len(self.classes_), batch_size)
         self._train_network(
             Segmentation(plan_distortion(sample, self.augment), len(self.classes_)),
             train,
@@ -349,22 +305,26 @@ class ConformerSegmenter(BaseConformer):
             sample,
             new_head=new_head,
             batch_size=batch_size,
-            auto_steps=sizing.auto_steps(len(lengths), len(self.classes_), batch_size),
+            # Beside the quick model, the second half of the steps gains nothing.
+            auto_steps=steps // 2 if self.blend_ else steps,
         )
 
-    def _pieces(self, cases: Cases) -> Iterator[Piece]:
-        return predict_pieces(self._predictor()[0], cases.data, self._scaling_, self.window_)
-
-    def _predict(self, cases: Cases) -> list[np.ndarray]:
-        results = [np.empty(n, self.classes_.dtype) for n in cases.lengths]
-        for index, start, logits in self._pieces(cases):
-            results[index][start : start + len(logits)] = self.classes_[logits.argmax(axis=1)]
-        return results
+    def _map_logits(self, cases: Cases, use: Callable[[int, slice, np.ndarray], None]) -> None:
+        module = self._predictor()[0]
+        quick, held = np.zeros((len(self.classes_), 0)), (-1, 0)
+        for index, start, logits in predict_pieces(
+            module, cases.data, self._scaling_, self.window_
+        ):
+            stop = start + len(logits)
+            if self._quick_ and self.blend_:
+                # The quick model reads long windows, so it runs over many pieces at once.
+                if index != held[0] or stop > held[1] + quick.shape[1]:
+                    end = min(max(stop, start + SMALL_BLOCK // 4), cases.lengths[index])
+                    quick = outputs_between(self._quick_, cases[index], start, end)
+                    held = index, start
+                of_piece = quick[:, start - held[1] : stop - held[1]].T
+                logits = (1 - self.blend_) * logits + self.blend_ * of_piece
+            use(index, slice(start, stop), logits.T)
 
     def _build_module(self) -> SegmentNetwork:
         return SegmentNetwork(**self._network_)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ..._inputs.series.targets import segment_length
 from ..._numerics.blocks import LARGE_BLOCK
 from ...nn.subsampling import MAX_POOLING
-from .tasks import UNLABELLED
 
 _TYPICAL_FRAMES = 24, 64  # more cost time and gained no accuracy
 _MAX_AUTO_FRAMES = 1024
@@ -50,16 +50,5 @@ def auto_steps(n_cases: int, n_classes: int | None, batch_size: int) -> int:
 
 
 def segment_subsampling(labels: list[np.ndarray]) -> int:
-    """Return a factor that gives eight frames to the segments of nine labelled points in ten.
-
-    A segment reaches across unlabelled points, up to the next point with another label.
-    """
-    lengths, counts = [], []
-    for row in labels:
-        if len(places := np.flatnonzero(row != UNLABELLED)):
-            firsts = np.r_[0, np.flatnonzero(np.diff(row[places])) + 1]
-            lengths.append(np.diff(places[firsts], append=places[-1] + 1))
-            counts.append(np.diff(firsts, append=len(places)))
-    weights = np.concatenate(counts)
-    short = np.quantile(np.concatenate(lengths), 0.1, weights=weights, method="inverted_cdf")
-    return round_factor(min(short / 8, _MAX_SEGMENT_FACTOR))
+    """Return a factor that gives eight frames to the segments of nine labelled points in ten."""
+    return round_factor(min(segment_length(labels, 0.1) / 8, _MAX_SEGMENT_FACTOR))

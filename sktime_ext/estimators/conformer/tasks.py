@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..._inputs.series.targets import UNLABELLED
 from ..._training.task import Batch, Task
 from ...nn.augmentation import Augmentation, read_at
-
-UNLABELLED = -100  # the class index of a time point with no label, which torch's loss skips
 
 # A few exact numbers identify a training case, and a network would learn those instead of the
 # shape. So at full strength its statistics get this many deviations of noise, and this share

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_consistent_length, check_scalar
+from sklearn.utils import check_consistent_length
 
 from ..._base import check_choice, check_count, draw_seed
 from ..._inputs.series.cases import Cases
@@ -67,10 +66,7 @@ class WholeSeriesConformer(BaseConformer):
 
     pooling: str
     normalize: str
-    blend: float | str
     n_features: int | str
-    n_threads: int | None
-    blend_: float
     _quick_: list[dict[str, Any]]  # the state of each quick model, and its number of cases
     _blend_weights_: dict[str, Any]
 
@@ -111,11 +107,6 @@ class WholeSeriesConformer(BaseConformer):
         check_choice(self.pooling, "pooling", POOLINGS)
         check_choice(self.normalize, "normalize", ["auto", "case", "global"])
         check_count(self.n_features, "n_features", at_most=MAX_FEATURES, or_=["auto"])
-        check_count(self.n_threads, "n_threads", or_=[None])
-        if isinstance(self.blend, str):
-            check_choice(self.blend, "blend", ["auto"])
-        elif not 0 <= check_scalar(self.blend, "blend", Real) <= 1:
-            raise ValueError(f"blend must be 'auto' or from 0 to 1; got {self.blend!r}.")
 
     def _read_training(self, X: Any, y: np.ndarray, sample_weight: Any, groups: Any) -> Labelled:
         """Check everything, and return the cases with the user's `y`."""

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..._inputs.series.cases import Series
+from ..._inputs.series.targets import UNLABELLED
 from ..._training.batches import Items
 from ..._training.devices import positions_per_batch, predicting, to_tensors
 from ..._training.task import Batch
 from .data import network_inputs
 from .scaling import Scaling
-from .tasks import UNLABELLED
 
 _WINDOWS_PER_BLOCK = 8  # held out together; each block costs the training two more windows
 

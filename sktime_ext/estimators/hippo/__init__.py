@@ -1,8 +1,10 @@
-"""The quick estimators, which read HiPPO's features and train no network."""
+"""The quick models, on HiPPO's memory: of whole cases, time points, anomalies and forecasts."""
 
+from .time_points import HiPPOPointRegressor, HiPPOSegmenter
 from .whole_cases import HiPPOClassifier, HiPPORegressor
 
-__all__ = ["HiPPOClassifier", "HiPPORegressor"]
+__all__ = ["HiPPOClassifier", "HiPPOPointRegressor", "HiPPORegressor", "HiPPOSegmenter"]
 
 # Saved models name these classes by this path, and skops' users trust them by it.
-HiPPOClassifier.__module__ = HiPPORegressor.__module__ = __name__
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -20,7 +20,7 @@ from ..._base import check_output_size
 from ..._inputs.series.cases import Cases
 from ..._numerics.filter_bank.bank import Bank, count_columns
 from ..._numerics.filter_bank.rules import rule_features
-from ..._numerics.models.folds import Fold
+from ..._numerics.models.folds import can_be_judged
 from ..._numerics.models.ridge import Rows
 from ..._numerics.models.stack import (
     FOR_CLASSES,
@@ -86,7 +86,7 @@ def fit_quick(
     shares = weights / merged[copy_of]
     columns = np.column_stack([np.bincount(copy_of, shares * column) for column in columns.T])
     merged = merged / merged.mean()
-    judged = _can_be_judged(columns, folds) if task == "classes" else True
+    judged = can_be_judged(columns, folds) if task == "classes" else True
     rows = Rows(merged, folds, merged * worth * judged)
 
     training = cases.take(distinct)
@@ -128,16 +128,6 @@ def predict_quick(
 
 def _normalize(state: State, outputs: np.ndarray) -> np.ndarray:
     return log_softmax(outputs, axis=1) if state["task"] == "classes" else outputs
-
-
-def _can_be_judged(targets: np.ndarray, folds: list[Fold]) -> np.ndarray:
-    """Mark the cases whose class is still trained on when they are held out."""
-    has_class = targets > 0
-    n_in_class = has_class.sum(axis=0)
-    n_trained = n_in_class - has_class
-    for fold in folds:
-        n_trained[fold.judged] = n_in_class - has_class[fold.left_out].sum(axis=0)
-    return (has_class & (n_trained > 0)).any(axis=1)
 
 
 def _compute_tables(

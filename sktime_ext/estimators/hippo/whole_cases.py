@@ -6,11 +6,9 @@ import numpy as np
 from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags, check_consistent_length
-from sklearn.utils.validation import check_is_fitted
 
-from ..._base import Estimator, check_choice, check_count, draw_seed
+from ..._base import check_count, draw_seed
 from ..._inputs.series.cases import Cases
-from ..._inputs.series.collections import read_series
 from ..._inputs.series.outlying_targets import ignore_outlying_targets
 from ..._inputs.series.targets import (
     accuracy,
@@ -20,35 +18,23 @@ from ..._inputs.series.targets import (
     read_classes,
     read_numbers,
 )
-from ..._inputs.weights import read_groups, read_weights, weigh_classes
+from ..._inputs.weights import read_groups, weigh_classes
 from ...transformers._filter_features import MAX_FEATURES
 from .._scoring import SeriesRegressorMixin
+from .base import QuickEstimator
 from .quick_model import Task, fit_quick, predict_quick
 
 
-class _HiPPOModel(Estimator):
+class _HiPPOModel(QuickEstimator):
     """What the classifier and the regressor share."""
 
     n_features: int | str
-    random_state: Any
-    n_threads: int | None
-    verbose: bool | str
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        tags.input_tags.allow_nan = True
-        return tags
 
     def _read_training(self, X: Any, y: np.ndarray, sample_weight: Any) -> tuple[Cases, np.ndarray]:
         check_count(self.n_features, "n_features", at_most=MAX_FEATURES, or_=["auto"])
-        check_count(self.n_threads, "n_threads", or_=[None])
-        if isinstance(self.verbose, str):
-            check_choice(self.verbose, "verbose", ("auto", True, False))
-        cases = read_series(self, X, reset=True, allow_nan=True)
+        cases, weights = self._read_cases(X, sample_weight)
         check_consistent_length(cases.lengths, y)
-        weights = read_weights(sample_weight, len(cases))
-        return cases, np.ones(len(cases)) if weights is None else weights
+        return cases, weights
 
     def _fit(
         self, cases: Cases, targets: np.ndarray, weights: np.ndarray, groups: Any, task: Task
@@ -66,8 +52,7 @@ class _HiPPOModel(Estimator):
         ).state
 
     def _outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        cases = read_series(self, X, reset=False, allow_nan=True)
+        cases = self._read_fitted(X)
         return predict_quick(self.model_, cases, self.n_threads)[0]
 
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import Callback, EpochScoring
 
-from sktime_ext import ConformerSegmenter
+from sktime_ext import ConformerSegmenter, HiPPOSegmenter
 from sktime_ext.estimators.conformer.scaling import measure_scaling
 from sktime_ext.estimators.conformer.windows import WindowData, WindowItems, Windows, predict_pieces
 
@@ -40,7 +40,7 @@ def model():
 def test_new_recordings_are_labelled_and_unlabelled_points_do_not_count(seed):
     (X, y), (new, truth) = recordings(6, seed), recordings(3, seed + 10)
     y = [np.where(np.arange(len(row)) % 200 < 80, "?", row) for row in y]
-    model = ConformerSegmenter(**SMALL | {"random_state": seed}, unlabelled="?").fit(X, y)
+    model = ConformerSegmenter(**SMALL | {"random_state": seed}, unlabelled="?", blend=0).fit(X, y)
     assert model.classes_.tolist() == sorted(NAMES)
     # One point in twenty lies within two points of a boundary.
     assert model.score(new, truth) > 0.95
@@ -146,7 +146,7 @@ def test_no_training_window_overlaps_a_held_out_one(lengths, fraction):
 def test_validation_recordings_are_scored_by_their_labelled_points():
     (X, y), (X_val, y_val) = recordings(2, 0), recordings(1, 1)
     X_val, y_val = [X_val[0][:, :150]], [np.where(np.arange(150) < 50, "?", y_val[0][:150])]
-    model = ConformerSegmenter(**BRIEF, unlabelled="?", callbacks=[EpochScoring(None)])
+    model = ConformerSegmenter(**BRIEF, unlabelled="?", blend=0, callbacks=[EpochScoring(None)])
     model.fit(X, y, X_val=X_val, y_val=y_val)
     best = min(model.history_, key=lambda row: row["valid_loss"])
     assert best["score"] == model.score(X_val, y_val)
@@ -191,3 +191,14 @@ def test_bad_labels_are_named(model, change, message):
     X, y = recordings(2, 0)
     with pytest.raises(ValueError, match=message):
         clone(model).fit(X, change(y))
+
+
+def test_the_blend_lies_between_the_network_and_the_quick_model():
+    X, y = recordings(2, 0)
+    network, half, quick = (
+        np.log(ConformerSegmenter(**BRIEF, blend=blend).fit(X, y).predict_proba(X)[0])
+        for blend in (0, 0.5, 1)
+    )
+    assert_allclose(np.diff(half, axis=0), np.diff(network + quick, axis=0) / 2, atol=1e-3)
+    alone = HiPPOSegmenter(random_state=0).fit(X, y).predict_proba(X)[0]
+    assert_allclose(np.exp(quick), alone, atol=1e-5)
