@@ -4,15 +4,19 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from .._inputs.arrays import without_torch
+from .._inputs.labels import join_labels
 from .._inputs.time.timestamps import read_times
-from ._sequence import EventSequence, refuse_times_by_type
+from ._sequence import EventSequence, refuse_times_by_type, take
 
 
 def as_sequences(X: Any) -> list[EventSequence]:
     """Read a list of sequences or of arrays of times, or the rows of a NaN-padded 2D array."""
+    X = _only_column(X)
     if isinstance(X, EventSequence):
         raise ValueError("X is a list of sequences; pass a single one as [sequence].")
     if is_table(X):
@@ -32,8 +36,21 @@ def as_sequences(X: Any) -> list[EventSequence]:
     return sequences
 
 
+def read_sequences(X: Any, estimator: BaseEstimator, *, reset: bool) -> list[EventSequence]:
+    """Do `as_sequences`, and record or check the width of a 2D array as scikit-learn asks."""
+    sequences = as_sequences(X)
+    if is_table(X):
+        try:
+            table = np.asarray(without_torch(X))
+            validate_data(estimator, table, reset=reset, skip_check_array=True)
+        except ValueError as error:
+            raise ValueError(f"{error} Pass list(X) for rows of another width.") from None
+    return sequences
+
+
 def is_table(X: Any) -> bool:
     """Tell rows of times from a container of sequences, and refuse what looks like a log."""
+    X = _only_column(X)
     if nw.dependencies.is_into_dataframe(X):
         columns = nw.from_native(X).columns
     else:
@@ -54,6 +71,33 @@ def is_table(X: Any) -> bool:
             )
         return False
     return True
+
+
+def join_marks(
+    sequences: list[EventSequence], what: str, skipped: np.ndarray | None = None
+) -> np.ndarray | None:
+    """Return all the "types" or "vertices", less each sequence's first `skipped`, or None."""
+    columns = [getattr(sequence, what) for sequence in sequences]
+    lacks = [c is None and len(s) > 0 for c, s in zip(columns, sequences, strict=True)]
+    if all(column is None for column in columns) and any(lacks):
+        return None
+    if any(lacks):
+        raise ValueError(f"Sequence {lacks.index(True)} has no {what}, but others have.")
+    if skipped is not None:
+        columns = [take(c, slice(skip, None)) for c, skip in zip(columns, skipped, strict=True)]
+    return join_labels([column for column in columns if column is not None], what)
+
+
+def _only_column(X: Any) -> Any:
+    """Return the sequences of a table of one such column, as a ColumnTransformer passes it."""
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) != 2 or shape[0] == 0 or shape[1] != 1:
+        return X
+    if nw.dependencies.is_into_dataframe(X):
+        column = nw.from_native(X, eager_only=True)[:, 0].to_list()
+    else:
+        column = X[:, 0].tolist() if isinstance(X, np.ndarray) else [None]
+    return column if isinstance(column[0], EventSequence) else X
 
 
 def _from_padded(times: Any) -> EventSequence:

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Iterable
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -11,10 +12,18 @@ import narwhals as nw
 import numpy as np
 
 from .._inputs.events.attributes import read_attribute
+from .._inputs.events.finished import finished_by_column, finished_by_type
 from .._inputs.labels import factorize, read_labels, warn_of_lookalikes
 from .._inputs.time.timestamps import Times, read_times
 from .._numerics.cleaning.outliers import find_large
-from ._sequence import EventSequence, is_infinity, read_event_times, take, take_features
+from ._sequence import (
+    EventSequence,
+    is_infinity,
+    read_event_times,
+    read_finished,
+    take,
+    take_features,
+)
 
 _HARMLESS_SILENCE = 0.1  # as a share of the log's duration
 
@@ -29,6 +38,7 @@ def to_sequences(
     features: Any = None,
     start: Any = None,
     end: Any = "auto",
+    finished: Any = None,
 ) -> list[EventSequence]:
     """Split a log with one row per event into sequences.
 
@@ -50,7 +60,12 @@ def to_sequences(
     end : time, str, np.inf or None, default="auto"
         When observation stopped, likewise. ``np.inf`` says that the sequences are finished, and
         None that nothing is known after each last event. "auto" is the log's last time if it has
-        several sequences of datetimes, and otherwise None.
+        several sequences of datetimes, and otherwise None. A fitted model never takes an "auto"
+        end to be earlier than the end of its training log.
+    finished : str, list or bool, optional
+        Which sequences are finished, and so have ``end=np.inf``. The others are open: another
+        event will come. It is the name of a boolean column, which may turn true at a sequence's
+        end; or a list of the types that close a sequence if they come last; or one value for all.
 
     Returns
     -------
@@ -65,6 +80,9 @@ def to_sequences(
     >>> to_sequences(log, time="hour", sequence="user", end=24)
     [<EventSequence of 1 events from 2.0 to 2.0, name=a, end=24>,
      <EventSequence of 2 events from 1.5 to 4.0, name=b, end=24>]
+    >>> log["step"] = ["close", "open", "open"]
+    >>> [s.finished for s in to_sequences(log, "hour", "user", "step", finished=["close"])]
+    [False, True]
     """
     frame = _without_empty_rows(nw.from_native(table, eager_only=True))
     stamps = read_event_times(*_column(frame, time))
@@ -80,31 +98,38 @@ def to_sequences(
     )
     attributes = {str(name): read_attribute(*_column(frame, name)) for name in feature_names}
     starts = _read_bounds(frame, start, "start")
-    if isinstance(end, str) and end == "auto" and end not in frame.columns:
-        finished = np.zeros(len(frame), bool)
+    is_auto = isinstance(end, str) and end == "auto" and end not in frame.columns
+    if is_auto:
+        is_infinite = np.zeros(len(frame), bool)
         ends = _log_ends(stamps, owner, names) if stamps.kind == "datetime" and names[1:] else None
     else:
-        ends, finished = _read_ends(frame, end)
+        ends, is_infinite = _read_ends(frame, end)
 
     order = np.lexsort((stamps.values, owner))
+    states: list[Any]
+    if isinstance(finished, str):
+        states = finished_by_column(*_column(frame, finished), stamps, owner, order, names)
+    elif isinstance(finished, Iterable):
+        states = finished_by_type(finished, types, stamps, owner, order)
+    else:
+        states = [finished] * len(names)
     sequences = []
     cuts = pairwise([0, *np.bincount(owner).cumsum().tolist()])
-    are_finished = (np.bincount(owner, finished) > 0).tolist()
-    for name, (begin, stop), is_finished in zip(names, cuts, are_finished, strict=True):
+    are_infinite = (np.bincount(owner, is_infinite) > 0).tolist()
+    for name, (begin, stop), state, infinite in zip(names, cuts, states, are_infinite, strict=True):
         rows = order[begin:stop]
         try:
             first, last = _one_time(starts, rows, "start"), _one_time(ends, rows, "end")
-            if is_finished and last is not None:
+            if infinite and last is not None:
                 raise ValueError("end differs between its rows.")
-            columns = {
+            columns: dict[str, Any] = {
                 "types": take(types, rows),
                 "vertices": take(vertices, rows),
                 "features": take_features(attributes, rows),
                 "name": name,
             }
-            sequences.append(
-                EventSequence._from_sorted(stamps[rows], first, last, is_finished, **columns)
-            )
+            window = first, last, read_finished(state, infinite), is_auto
+            sequences.append(EventSequence._from_sorted(stamps[rows], *window, **columns))
         except ValueError as error:
             raise ValueError(f"Sequence {name!r}: {error}") from None
     return sequences

@@ -1,6 +1,7 @@
 """One sequence of events, and its observation window."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -29,10 +30,13 @@ class EventSequence(Versioned):
         Events before it are context and are not scored. Without it, only the first event is.
     end : time or np.inf, optional
         Nothing happened between the last event and this time. ``np.inf`` says that the sequence
-        is finished: no other event will ever come.
+        is finished, as ``finished=True`` does.
     features : mapping, DataFrame or array of shape (n_events, n_features), optional
         The events' attributes: numbers, categories or booleans, with None or NaN where one is
         missing. In a mapping, a single value is an attribute of the whole sequence.
+    finished : bool, optional
+        True says that no other event will ever come, and makes `end` ``np.inf``. False says that
+        another will, however long the silence. Without it, either may be so.
     name : optional
         Whose events these are. Models do not learn from it.
 
@@ -42,6 +46,8 @@ class EventSequence(Versioned):
         Each event's time after the first's, as floats.
     features : dict of ndarray of shape (n_events,), or None
         Numbers and booleans as floats, and categories as text.
+    window : tuple of float
+        `start` and `end` on the scale of `elapsed`, with NaN for one that is not given.
 
     Examples
     --------
@@ -63,6 +69,7 @@ class EventSequence(Versioned):
         end: Any = None,
         *,
         features: Any = None,
+        finished: bool | None = None,
         name: Any = None,
     ) -> None:
         stamps = read_event_times(times, "times")
@@ -72,40 +79,67 @@ class EventSequence(Versioned):
         self.vertices = _read_marks(vertices, "vertices", order)
         self.features = None if features is None else read_attributes(features, len(stamps))
         self.features = take_features(self.features, order)
-        finished = is_infinity(end)
         first = None if start is None else read_event_times([start], "start")
-        last = None if end is None or finished else read_event_times([end], "end")
-        self._set_times(stamps[order], first, last, finished)
+        last = None if end is None or is_infinity(end) else read_event_times([end], "end")
+        self._set_times(stamps[order], first, last, read_finished(finished, is_infinity(end)))
 
     @classmethod
     def _from_sorted(
-        cls, stamps: Times, start: Times | None, end: Times | None, finished: bool, **columns: Any
+        cls,
+        stamps: Times,
+        start: Times | None,
+        end: Times | None,
+        finished: bool | None,
+        infers_end: bool = False,
+        **columns: Any,
     ) -> Self:
         """Build a sequence from times, types, vertices and features that are read and sorted."""
         sequence = cls.__new__(cls)
         vars(sequence).update(columns)
-        sequence._set_times(stamps, start, end, finished)
+        sequence._set_times(stamps, start, end, finished, infers_end)
         return sequence
 
     def _set_times(
-        self, stamps: Times, start: Times | None, end: Times | None, finished: bool
+        self,
+        stamps: Times,
+        start: Times | None,
+        end: Times | None,
+        finished: bool | None = None,
+        infers_end: bool = False,
     ) -> None:
-        """Take sorted times, and check the observation window against them."""
+        """Take sorted times, and the observation window."""
         if len(stamps) == 0:
             if start is None:
                 raise ValueError("An empty sequence needs a start, for its wait to run from.")
             stamps = start[:0]
-        self._stamps, self._start, self._end, self._finished = stamps, start, end, finished
+        self._stamps, self._start = stamps, start
         self._origin = self._first_time.exact(0)
         self.elapsed = stamps.since(self._origin)
-        for what, bound in [("start", start), ("end", end)]:
+        self._set_end(end, finished, infers_end)
+
+    def _set_end(self, end: Times | None, finished: bool | None, infers_end: bool = False) -> None:
+        """Close the observation window, and check it against the times.
+
+        `infers_end` says that the user gave no ``end``, and left it to be inferred from a log.
+        """
+        for what, bound in [("start", self._start), ("end", end)]:
             if bound is not None:
-                bound.check_like(stamps.kind, stamps.zone, what, "times")
+                bound.check_like(self.time_kind, self.time_zone, what, "times")
+        self._end, self._finished = None if finished else end, finished
+        self._infers_end = infers_end and not finished
+        self._set_window()
         opens, closes = self.window
         if closes < opens:
             raise ValueError(f"end ({self.end}) is before start ({self.start}).")
-        if len(stamps) and closes < self.elapsed[-1]:
+        if len(self) and closes < self.elapsed[-1]:
             raise ValueError(f"end ({self.end}) is before the last event ({self.times[-1]}).")
+
+    def _set_window(self) -> None:
+        start, end = (
+            np.nan if bound is None else float(bound.since(self._origin)[0])
+            for bound in (self._start, self._end)
+        )
+        self.window = start, np.inf if self._finished else end
 
     @property
     def times(self) -> np.ndarray:
@@ -125,13 +159,9 @@ class EventSequence(Versioned):
         return None if self._end is None else _to_numpy(self._end)[0]
 
     @property
-    def window(self) -> tuple[float, float]:
-        """`start` and `end` on the scale of `elapsed`, with NaN for one that is not given."""
-        start, end = (
-            np.nan if bound is None else bound.since(self._origin)[0]
-            for bound in (self._start, self._end)
-        )
-        return start, np.inf if self._finished else end
+    def finished(self) -> bool | None:
+        """True if no other event will come, False if one will, and None if that is unknown."""
+        return self._finished
 
     @property
     def time_kind(self) -> str:
@@ -181,16 +211,18 @@ class EventSequence(Versioned):
         Returns
         -------
         EventSequence
-            The history as it stood at the last of those events.
+            The history as it stood at the last of those events. Its `finished` is None, since that
+            would give the future away. It shares this sequence's memory.
         """
         rows = slice(n)
         first = type(self).__new__(type(self))
-        vars(first).update(vars(self), _end=None, _finished=False)
+        vars(first).update(vars(self), _end=None, _finished=None, _infers_end=False)
+        first.window = self.window[0], np.nan
         first._stamps, first.elapsed = self._stamps[rows], self.elapsed[rows]
         first.types, first.vertices = take(self.types, rows), take(self.vertices, rows)
         first.features = take_features(self.features, rows)
         if len(first) == 0:
-            first._set_times(first._stamps, self._start, None, finished=False)
+            first._set_times(first._stamps, self._start, None)
         return first
 
     def later(
@@ -224,7 +256,7 @@ class EventSequence(Versioned):
             stamps[1:-1],
             stamps[:1],
             stamps[-1:] if has_end else None,
-            finished=bool(end == np.inf),
+            finished=True if end == np.inf else None,
             types=types,
             vertices=vertices,
             features=self.features and dict.fromkeys(self.features, unknown),
@@ -250,11 +282,13 @@ class EventSequence(Versioned):
     def __repr__(self) -> str:
         span = f" from {self.times[0]} to {self.times[-1]}" if len(self) else ""
         known = {"name": self.name, "start": self.start, "end": self.end}
+        known["finished"] = None if self._finished else self._finished  # end=inf says True
         rest = "".join(f", {key}={value}" for key, value in known.items() if value is not None)
         return f"<EventSequence of {len(self)} events{span}{rest}>"
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
+        del state["window"]
         for name in _TIME_FIELDS:
             if (times := state[name]) is not None:
                 state[name] = vars(replace(times, dtype=times.dtype.name))
@@ -265,6 +299,7 @@ class EventSequence(Versioned):
         for name in _TIME_FIELDS:
             if (fields := getattr(self, name)) is not None:
                 setattr(self, name, Times(**fields | {"dtype": np.dtype(fields["dtype"])}))
+        self._set_window()
 
 
 def read_event_times(column: Any, what: str) -> Times:
@@ -299,6 +334,17 @@ def refuse_times_by_type(times: Any) -> None:
 def is_infinity(value: Any) -> bool:
     """Return whether an ``end`` says that a sequence is finished."""
     return isinstance(value, float | np.floating) and bool(value == np.inf)
+
+
+def read_finished(finished: Any, has_infinite_end: bool) -> bool | None:
+    """Return whether a sequence is finished, from its ``finished`` and its ``end``."""
+    if finished is None:
+        return True if has_infinite_end else None
+    if not isinstance(finished, Real | np.bool_) or finished not in (0, 1):
+        raise ValueError(f"finished must be True, False or None; got {finished!r:.40}.")
+    if has_infinite_end and not finished:
+        raise ValueError("end is np.inf, which says that it is finished, but finished is False.")
+    return bool(finished)
 
 
 def take(labels: np.ndarray | None, rows: slice | np.ndarray) -> np.ndarray | None:

@@ -269,12 +269,14 @@ class TransformerHawkes(Stochastic):
         next_types: Tensor,
         next_vertices: Tensor,
         silence: Tensor | None = None,
+        is_open: Tensor | None = None,
     ) -> Tensor:
         """Score n events that came in ``[wait, wait + width]``, or where not `observed`, silences.
 
         Evaluation gives that interval's probability per `resolution`. Training takes the density
         at a random point of it, a lower bound that gains nothing from a spike. `silence` is the
-        part of each wait that is taken as given.
+        part of each wait that is taken as given. `is_open` marks the silences after which an
+        event is known to come.
         """
         marks = observed, next_types, next_vertices
         if self.training:
@@ -283,6 +285,9 @@ class TransformerHawkes(Stochastic):
         else:
             terms = next_event.log_likelihood(wait, *marks, width)
             terms = torch.where(observed, terms - math.log(self.resolution), terms)
+        if is_open is not None and isinstance(next_event, MayFinish):
+            log_odds = next_event.log_odds_to_come(torch.where(is_open, wait, 0)[:, None])[:, 0]
+            terms = terms + torch.where(is_open, F.logsigmoid(log_odds), 0)
         return terms if silence is None else terms - next_event.log_survival(silence[:, None])[:, 0]
 
     def objective(
@@ -318,7 +323,7 @@ class TransformerHawkes(Stochastic):
 
         `batch` holds the arguments of `forward` and of `log_likelihood`.
         """
-        names = "wait", "width", "observed", "next_types", "next_vertices", "silence"
+        names = "wait", "width", "observed", "next_types", "next_vertices", "silence", "is_open"
         targets = {name: batch.pop(name) for name in names if name in batch}
         states, next_event = self(**batch)
         with torch.autocast(states.device.type, enabled=False):

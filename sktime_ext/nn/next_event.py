@@ -51,6 +51,10 @@ class NextEvent(ABC):
     def mark_proba(self, silence: Tensor, marks: str) -> Tensor:
         """Return the probabilities of the `marks`, given that the wait exceeds `silence` (n,)."""
 
+    def given_open(self, is_open: Tensor) -> "NextEvent":
+        """Return the distributions, given that an event comes wherever `is_open` (n,)."""
+        return self
+
     def mark_proba_at(self, waits: Tensor, marks: str) -> Tensor:
         """Return the probabilities of the `marks` of an event at each of `waits` (n, t)."""
         intensity = self.intensity(waits, marks)
@@ -106,7 +110,15 @@ class MayFinish(NextEvent):
 
     def comes(self, waits: Tensor) -> Tensor:
         """Return the probability that an event is still to come after `waits` (n, t) of silence."""
-        return (self.event.log_survival(waits) - self.logits[:, None]).sigmoid()
+        return self.log_odds_to_come(waits).sigmoid()
+
+    def log_odds_to_come(self, waits: Tensor) -> Tensor:
+        """Return the logit of `comes`."""
+        return self.event.log_survival(waits) - self.logits[:, None]
+
+    def given_open(self, is_open: Tensor) -> "MayFinish":
+        """Return the distributions, given that an event comes wherever `is_open` (n,)."""
+        return MayFinish(self.event, self.logits.masked_fill(is_open, -math.inf))
 
     def intensity(self, waits: Tensor, marks: str) -> Tensor:
         """Return the event's intensity, times the probability that it is still to come."""

@@ -94,8 +94,7 @@ class ForecastDisplay(Display):
             reach = max(lag.max(initial=0) for lag in lags)
         grid = np.linspace(0, reach, N_CURVE_POINTS)
         counts = np.array([np.searchsorted(lag, grid, side="right") for lag in lags])
-        known = np.r_[sequence.elapsed[-1:], sequence.window]
-        times = on_clock(sequence, known[np.isfinite(known)].max() + grid)
+        times = on_clock(futures[0], futures[0].window[0] + grid)
         return cls(on_clock(sequence, sequence.elapsed), times, counts).plot(ax, **style)
 
     def plot(self, ax: Any = None, *, level: float = 0.8, **style: Any) -> Self:

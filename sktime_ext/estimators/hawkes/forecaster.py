@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..._base import check_output_size
 from ..._training.batches import budget_batches
 from ..._training.devices import positions_per_batch, predicting, to_tensors
+from ...nn.next_event import NextEvent
 from .scales import Scales
 from .steps import Steps
 from .vocabulary import Vocabulary
@@ -80,11 +81,18 @@ class Forecaster:
         n_marks = self.vocabulary.n_types * self.vocabulary.n_vertices
         check_output_size(8.0 * len(last) * n_waits * n_marks, "Ask for fewer at a time.")
         waits["silence"] = steps.known_silence(last)
+
+        def answer(
+            states: Tensor, event: NextEvent, is_open: Tensor, silence: Tensor, **rest: Tensor
+        ) -> dict[str, Tensor]:
+            return {"": question(states, event.given_open(is_open), silence, **rest)}
+
         return self.ask(
             steps,
             last,
-            lambda states, event, silence, **rest: {"": question(states, event, silence, **rest)},
+            answer,
             cost=n_waits * (n_marks + 64),
+            is_open=steps.is_open[last],
             **{name: wait / self.scales.unit for name, wait in waits.items()},
         )[""]
 

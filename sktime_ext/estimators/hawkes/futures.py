@@ -1,8 +1,9 @@
-"""What simulated futures add up to: counts, remaining times and samples."""
+"""What simulated futures add up to: counts, occurrences, remaining times and samples."""
 
 import numpy as np
 
 from ..._base import check_output_size
+from ..._numerics.blocks import SMALL_BLOCK
 from ...events import EventSequence
 from .simulator import Futures, Simulator
 
@@ -48,16 +49,50 @@ def auto_samples(finishing_share: float) -> int:
     return int(np.clip(_EVENTS_PER_SEQUENCE * finishing_share, *_AUTO_SAMPLES))
 
 
-def remaining_times(simulator: Simulator, n_samples: int) -> np.ndarray:
-    """Return the time to each future's final event, of shape (n_sequences, n_samples)."""
-    check_output_size(8.0 * len(simulator.until) * n_samples, "Draw fewer samples at a time.")
-    times = np.zeros((len(simulator.until), n_samples))
+def occurrence_proba(simulator: Simulator, n_samples: int, first: np.ndarray) -> np.ndarray:
+    """Return the probability that each type occurs, given `first`: that it is the next event's.
+
+    Two averages over the futures estimate the rest without bias: whether the type first occurs at
+    a later event, and the sum of its probabilities of doing so. The sum is the less noisy for a
+    rare type, and is never 0. The first is better for a likely type. They are weighted accordingly.
+    """
+    occurred, expected = np.zeros(first.shape), np.zeros(first.shape)
 
     def record(drawn: Futures, within: np.ndarray) -> None:
-        times[drawn.sequence[within], drawn.sample[within]] = drawn.time[within]
+        is_new = within & (drawn.step > 0) & drawn.is_new[np.arange(len(drawn)), drawn.types]
+        np.add.at(occurred, (drawn.sequence[is_new], drawn.types[is_new]), 1 / n_samples)
+        np.add.at(expected, drawn.sequence, drawn.type_proba * drawn.is_new / n_samples)
+
+    simulator.run(n_samples, record, track_types=True)
+    weight = np.minimum(first + occurred, 1)
+    later = weight * occurred + (1 - weight) * expected
+    return np.minimum(first + later, first.sum(axis=1, keepdims=True).clip(max=1))
+
+
+def remaining_time_quantiles(
+    simulator: Simulator, n_samples: int, levels: np.ndarray
+) -> np.ndarray:
+    """Return quantiles (n_sequences, n_levels) of the time from the silence's end to the finish.
+
+    A few long futures would take most of the time. They are stopped once enough others have
+    finished earlier, since no quantile that was asked for then depends on them.
+    """
+    shape = len(simulator.until), n_samples
+    check_output_size(16.0 * shape[0] * n_samples, "Draw fewer samples at a time.")
+    times, finishes = np.zeros(shape), np.full(shape, np.inf)
+    # Order statistics never give a time between the futures that finish at once and the others.
+    ranks = np.quantile(np.arange(n_samples), levels, method="inverted_cdf")
+
+    def record(drawn: Futures, _: np.ndarray) -> None:
+        is_over = np.isinf(drawn.wait)
+        going, over = ((drawn.sequence[rows], drawn.sample[rows]) for rows in (~is_over, is_over))
+        times[going], finishes[over] = drawn.time[~is_over], times[over]
+        changed = np.unique(over[0])
+        if len(changed) * n_samples <= SMALL_BLOCK:  # or else sorting would outlast the step
+            simulator.until[changed] = np.sort(finishes[changed])[:, ranks.max(initial=0)]
 
     simulator.run(n_samples, record)
-    return times
+    return np.maximum(np.sort(times)[:, ranks] - simulator.silence[:, None], 0)
 
 
 def sample_events(simulator: Simulator, n_samples: int) -> dict[str, np.ndarray]:

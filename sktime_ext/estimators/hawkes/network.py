@@ -10,6 +10,7 @@ from ...nn.hawkes import CLOCK_HARMONICS, LOG_GAP_LEVELS, MEMORY_SPANS, Transfor
 from ...nn.hawkes_heads import MixtureHead, SoftplusHead
 from ...nn.vertex_graph import VertexGraph
 from .attributes import input_sizes
+from .exports import find_closing_types
 from .scales import Scales, finishing_share, initial_means
 from .steps import Steps, window_start
 from .vocabulary import Vocabulary
@@ -50,7 +51,8 @@ def plan_network(steps: Steps, vocabulary: Vocabulary, scales: Scales) -> dict[s
     """Return all that the network is built from, other than the estimator's parameters."""
     waits, longest = initial_means(steps, scales, _N_COMPONENTS)
     has_ends = bool((steps.scored & ~steps.observed)[steps.last].any())
-    finishing = finishing_share(steps) if has_ends else 0.0
+    closes = np.isin(steps.types, find_closing_types(steps)) & ~steps.observed
+    finishing = max(finishing_share(steps), float(closes[steps.scored].mean())) if has_ends else 0.0
     # With no sign of finishing, the probability starts far too low to shorten any forecast.
     least = max(np.isinf(steps.wait[steps.scored]).mean(), 0.01 / steps.scored.sum())
     finish_proba = min(max(_FINISHED_AT_FIRST * finishing, least), 0.5)
@@ -103,7 +105,8 @@ def _age_knots(steps: Steps, scales: Scales) -> list[float]:
     rows = np.arange(len(steps.wait))
     first = rows - steps.position + window_start(steps.position, scales.max_history)
     ages = (steps.elapsed - steps.elapsed[first]) / scales.unit
-    ages = ages[ages > 0]
+    is_trained_on = np.bincount(steps.sequence, steps.scored) > 0
+    ages = ages[(ages > 0) & is_trained_on[steps.sequence]]
     if len(ages) == 0:
         return []
     knots = np.quantile(ages, np.linspace(0, 0.99, _N_AGE_RAMPS + 1)[1:])

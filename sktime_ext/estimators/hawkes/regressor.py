@@ -8,34 +8,25 @@ import numpy as np
 import torch
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags, check_scalar
-from sklearn.utils.validation import check_is_fitted, validate_data
-from torch import Tensor, nn
 
-from ..._base import check_choice, check_count, draw_seed
-from ..._inputs.arrays import without_torch
+from ..._base import check_choice, check_count
 from ..._inputs.events.graphs import plain_graph
 from ..._inputs.events.waits import (
-    check_waits,
-    read_horizons,
-    read_levels,
     read_targets,
-    read_waits,
     warn_of_class_numbers,
 )
 from ..._inputs.weights import read_weights
 from ..._saved.plain import plain_durations
 from ..._training.batches import Items
-from ..._training.estimator import NeuralEstimator
-from ...events import as_sequences, is_table
-from ...nn.next_event import NextEvent
+from ...events import export_time, is_table, read_sequences
 from ...nn.time_encoding import TIME_ENCODINGS
-from . import futures, scores
-from .draws import seeds_by_history, seeds_by_identity
-from .forecaster import Forecaster
+from . import scores
+from .exports import drop_survivors, warn_of_closing_types
 from .influence import influence
-from .network import LONGEST_LAG, MAX_HISTORY, build_network, check_sizes, plan_network
+from .network import LONGEST_LAG, MAX_HISTORY, check_sizes, plan_network
+from .predict_ahead import HorizonMethods
+from .predict_next import NextEventMethods
 from .scales import Scales, drop_outlying_waits, learn_resolution
-from .simulator import Simulator
 from .steps import Log, Steps
 from .task import HawkesTask, TrainingWindows
 from .vocabulary import Vocabulary
@@ -47,12 +38,13 @@ _SHAPE_PARAMETERS = (
 )
 
 
-class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
+class TransformerHawkesRegressor(RegressorMixin, NextEventMethods, HorizonMethods):
     r"""Forecast event sequences: when the next event comes, what it is, how many follow, and why.
 
     One sample is one whole event sequence: see :mod:`sktime_ext.events`. Waits run from the last
     event, in the unit of the times, which is the second for datetimes. Where the training
-    sequences have an ``end``, the model also learns the probability that no event follows.
+    sequences have an ``end`` or a ``finished``, the model also learns the probability that no
+    event follows.
 
     Parameters
     ----------
@@ -108,7 +100,7 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         Whether to show a progress bar. "auto" does on a terminal and in a notebook.
     ignore_outliers : bool, default=True
         Whether to leave out, with a warning, the few waits that a wrong date has made far longer
-        than all others.
+        than all others; and the old cases of an export that lacks the quick ones of their time.
 
     Attributes
     ----------
@@ -133,7 +125,7 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
     history_ : list of dict
         Each epoch's losses: negative log-likelihoods, in units of `time_scale_`.
     ignored_ : ndarray of int
-        The sequences that had such a wait.
+        The sequences that had such a wait, or were left out.
     n_features_in_ : int
         The width of `X`, if it was a 2D array.
 
@@ -240,319 +232,25 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
             if self._warm:
                 log = self._read_log(X)
             else:
-                log = Log(self._read_sequences(X, reset=True), self.max_history, last_only=False)
+                log = Log(read_sequences(X, self, reset=True), self.max_history, last_only=False)
                 self._store_vocabulary(Vocabulary.learn(log, self.periods, self.graph))
                 check_sizes(self._vocabulary, self.head)
+            self._export_ = export_time(log.sequences) or getattr(self, "_export_", None)
             waits = read_targets(y)
             steps = self._vocabulary.encode(log, waits)
             if waits is not None and not is_table(X):
                 warn_of_class_numbers(waits, np.delete(steps.wait, steps.last))
             self.ignored_ = np.arange(0)
             if self.ignore_outliers:
-                self.ignored_ = drop_outlying_waits(steps, log.sequences)
+                survivors = drop_survivors(steps, log.sequences)
+                self.ignored_ = np.union1d(survivors, drop_outlying_waits(steps, log.sequences))
+            warn_of_closing_types(steps, self.types_)
             if not self._warm:
                 self._plan_network(steps, log)
             if X_val is None and y_val is not None:
                 raise ValueError("y_val needs X_val.")
             self._train_on(steps, None if X_val is None else self._read(X_val, y_val))
         return self
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the expected wait after each last event, given that another event comes.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`. The silence until each ``end`` is taken as given.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,)
-            The waits.
-        """
-        return self._ask_last(X, lambda _, event, silence: event.mean(silence)) * self.time_scale_
-
-    def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
-        """Return quantiles of the wait after each last event, given that another event comes.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`. The silence until each ``end`` is taken as given.
-        q : float or array-like of shape (n_q,)
-            Levels strictly between 0 and 1. ``[0.05, 0.95]`` gives a 90% interval.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences, n_q)
-            The waits.
-        """
-        levels = read_levels(q)
-
-        def quantiles(_: Tensor, event: NextEvent, silence: Tensor) -> Tensor:
-            return event.quantiles(silence.new_tensor(levels)[None], silence)
-
-        return self._ask_last(X, quantiles, n_waits=len(levels)) * self.time_scale_
-
-    def predict_type_proba(self, X: Any, wait: Any = None) -> np.ndarray:
-        """Return the probabilities of the next event's type, given that it comes.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`.
-        wait : float or array-like of shape (n_sequences,), optional
-            The wait for that event, if it is known.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences, n_types)
-            In the order of `types_`.
-        """
-        return self._mark_proba(X, wait, "k")
-
-    def predict_type(self, X: Any, wait: Any = None) -> np.ndarray:
-        """Return the next event's likeliest type.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`.
-        wait : float or array-like of shape (n_sequences,), optional
-            The wait for that event, if it is known.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,)
-            Labels from `types_`.
-        """
-        best = self.predict_type_proba(X, wait).argmax(axis=1)
-        return self.types_[best]
-
-    def predict_vertex_proba(self, X: Any, wait: Any = None) -> np.ndarray:
-        """Return the probabilities of the next event's vertex.
-
-        Parameters
-        ----------
-        X : list of sequences
-            As in `fit`.
-        wait : float or array-like of shape (n_sequences,), optional
-            The wait for that event, if it is known.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences, n_vertices)
-            In the order of `vertices_`.
-        """
-        self._require_vertices()
-        return self._mark_proba(X, wait, "v")
-
-    def predict_vertex(self, X: Any, wait: Any = None) -> np.ndarray:
-        """Return the next event's likeliest vertex.
-
-        Parameters
-        ----------
-        X : list of sequences
-            As in `fit`.
-        wait : float or array-like of shape (n_sequences,), optional
-            The wait for that event, if it is known.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,)
-            Labels from `vertices_`.
-        """
-        return self._require_vertices()[self._mark_proba(X, wait, "v").argmax(axis=1)]
-
-    def predict_intensity(self, X: Any, waits: Any, by_vertex: bool = False) -> np.ndarray:
-        """Return the rate of each type, at waits after each last event with none between.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`.
-        waits : array-like of shape (n_waits,)
-            One grid for all the sequences.
-        by_vertex : bool, default=False
-            Whether to add a last axis of vertices.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences, n_waits, n_types[, n_vertices])
-            Events per unit of time.
-        """
-        grid = read_waits(waits, "waits")
-        if grid.min() < 0:
-            raise ValueError(f"waits run from the last event, so none is negative; got {waits!r}.")
-        if by_vertex:
-            self._require_vertices()
-
-        def intensity(_: Tensor, event: NextEvent, silence: Tensor) -> Tensor:
-            shared = silence.new_tensor(grid / self.time_scale_)[None]
-            return event.intensity(shared, "kv" if by_vertex else "k") / self.time_scale_
-
-        return self._ask_last(X, intensity, n_waits=len(grid))
-
-    def embed(self, X: Any) -> np.ndarray:
-        """Return the hidden state after each last event.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences, d_model)
-            One vector per sequence.
-        """
-        return self._ask_last(X, lambda states, _, silence: states)
-
-    def predict_event_proba(
-        self, X: Any, horizon: Any = np.inf, by_type: bool = False
-    ) -> np.ndarray:
-        """Return the probability of another event within the horizon.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`.
-        horizon : float, duration or array-like of shape (n_sequences,), default=np.inf
-            A number in the unit of the times, or a duration such as "30D". It runs from each
-            sequence's ``end``, or without one from its last event.
-        by_type : bool, default=False
-            Whether to split the probability by the type of the next event.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,) or (n_sequences, n_types)
-            With no horizon, one minus this is the probability that the sequence is finished.
-        """
-        forecaster, steps = self._forecaster(), self._read(X, last_only=True)
-        horizons = read_horizons(horizon, self._vocabulary.kind, len(steps.last))
-        return forecaster.event_proba(steps, horizons, by_type)
-
-    def predict_count(
-        self,
-        X: Any,
-        horizon: Any,
-        by_type: bool = False,
-        *,
-        n_samples: int | str = "auto",
-        random_state: Any = 0,
-    ) -> np.ndarray:
-        """Return the expected number of events within the horizon.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`.
-        horizon : float, duration or array-like of shape (n_sequences,)
-            A number in the unit of the times, or a duration such as "30D". It runs from each
-            sequence's ``end``, or without one from its last event.
-        by_type : bool, default=False
-            Whether to count each type apart.
-        n_samples : int or "auto", default="auto"
-            Simulated futures per sequence. More give a smaller error, and take longer. "auto" is
-            256, or 128 if the training sequences showed that they finish.
-        random_state : int or RandomState, default=0
-            Seeds the simulation.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,) or (n_sequences, n_types)
-            The exact probability of a first event, plus the simulated mean of the later ones.
-        """
-        log = self._read_log(X, True)
-        horizons = read_horizons(horizon, self._vocabulary.kind, len(log.sequences))
-        check_count(n_samples, "n_samples", or_=["auto"])
-        if isinstance(n_samples, str):
-            # Where sequences finish, the true counts spread far more than their simulated means.
-            n_samples = 128 if self._network_["finishing_share"] > 0 else 256
-        simulator = self._simulator(log, horizons, n_samples, random_state)
-        first = simulator.forecaster.event_proba(simulator.steps, horizons, by_type)
-        later = futures.count_later_events(simulator, n_samples)
-        return first + (later if by_type else later.sum(axis=1))
-
-    def predict_remaining_time(
-        self, X: Any, q: Any = 0.5, *, n_samples: int | str = "auto", random_state: Any = 0
-    ) -> np.ndarray:
-        """Return a quantile of the time from each last event to the sequence's final one.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`.
-        q : float or array-like of shape (n_q,), default=0.5
-            Levels strictly between 0 and 1. ``[0.1, 0.9]`` gives an 80% interval.
-        n_samples : int or "auto", default="auto"
-            Simulated futures per sequence. More give a smaller error, and take longer. "auto" is
-            128 to 512: more where the training sequences were short.
-        random_state : int or RandomState, default=0
-            Seeds the simulation.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,) or (n_sequences, n_q)
-            In the unit of the times. It is 0 where the last event is the final one.
-        """
-        levels, log = read_levels(q), self._read_log(X, True)
-        if not self.can_finish_:
-            raise ValueError(
-                "The model was fitted on sequences with no end, so it has not learned when they "
-                "finish. Give finished sequences end=np.inf, and others the end of observation."
-            )
-        check_count(n_samples, "n_samples", or_=["auto"])
-        if isinstance(n_samples, str):
-            n_samples = futures.auto_samples(self._network_["finishing_share"])
-        simulator = self._simulator(log, np.inf, n_samples, random_state)
-        times = futures.remaining_times(simulator, n_samples)
-        # This method never gives a time between the futures that finish at once and the others.
-        quantiles = np.quantile(times, levels, axis=1, method="inverted_cdf").T
-        return quantiles if np.ndim(q) else quantiles[:, 0]
-
-    def sample(
-        self,
-        X: Any,
-        n_events: int | None = None,
-        *,
-        horizon: Any = None,
-        n_samples: int = 1,
-        random_state: Any = None,
-    ) -> Any:
-        """Simulate futures of each sequence, up to a horizon or for a number of events.
-
-        Parameters
-        ----------
-        X : list of sequences, or 2D array
-            As in `fit`. The silence until each ``end`` is taken as given.
-        n_events : int, optional
-            Without `horizon`, the events per future: 1 by default, and each is drawn given that
-            it comes. With `horizon`, the most that a future may have.
-        horizon : float, duration or array-like of shape (n_sequences,), optional
-            A number in the unit of the times, or a duration such as "30D". It runs from each
-            sequence's ``end``, or without one from its last event. ``np.inf`` runs to the finish.
-        n_samples : int, default=1
-            Futures per sequence. Each is an exact draw, and together they are stratified, so an
-            average over them is less noisy than over independent draws.
-        random_state : int or RandomState, optional
-            Seeds the draws.
-
-        Returns
-        -------
-        list of list of EventSequence, or dict of ndarray
-            With `horizon`, ``[i][s]`` is future s of sequence i: the new events alone, with the
-            horizon as its window, or ``end=np.inf`` if it finished. Without, arrays of shape
-            (n_sequences, n_samples, n_events): each event's ``wait`` after the one before, its
-            ``type``, and in a model with vertices its ``vertex``.
-        """
-        check_count(n_events, "n_events", or_=[None])
-        log = self._read_log(X, True)
-        simulator = self._simulator(log, horizon, n_samples, random_state, distinct=True)
-        simulator.n_events = n_events or (1 if horizon is None else np.inf)
-        if horizon is None:
-            return futures.sample_events(simulator, n_samples)
-        return futures.sample_sequences(simulator, log.sequences, n_samples)
 
     def influence(self, X: Any) -> np.ndarray:
         """Return how many events of each type one event of each type causes directly.
@@ -597,20 +295,24 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
             raise ValueError(scores.NO_EVENTS)
         return float(weight @ totals / (weight @ counts))
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Any, per_event: bool = False) -> np.ndarray:
         """Return each sequence's log-likelihood: a sum over its scored events and its silence.
 
         Parameters
         ----------
         X : list of sequences, or 2D array
             As in `fit`.
+        per_event : bool, default=False
+            Whether to divide the sum by the number of scored events, or by 1 if there is none.
+            That ranks unusual sequences of any length, where the sum ranks the long ones lowest.
 
         Returns
         -------
         ndarray of shape (n_sequences,)
             0 for a sequence with nothing to score.
         """
-        return scores.sum_terms(self._forecaster(), self._read(X))[0]
+        totals, counts = scores.sum_terms(self._forecaster(), self._read(X))
+        return totals / np.maximum(counts, 1) if per_event else totals
 
     def predict_events(self, X: Any) -> dict[str, np.ndarray]:
         """Predict every scored event from the events before it, in one pass.
@@ -687,26 +389,6 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         check_scalar(self.graph_penalty, "graph_penalty", Real, min_val=0)
         check_scalar(self.alpha, "alpha", Real, min_val=0)
 
-    def _store_vocabulary(self, vocabulary: Vocabulary) -> None:
-        """Keep the vocabulary as plain values, which is how it is saved."""
-        self._clock_: dict[str, Any] = {"kind": vocabulary.kind, "zone": vocabulary.zone}
-        self.periods_, self._typed_ = vocabulary.periods, vocabulary.types is not None
-        self.types_ = np.zeros(1, int) if vocabulary.types is None else vocabulary.types
-        self.vertices_, self.edges_ = vocabulary.vertices, vocabulary.edges
-        self._attributes_ = vocabulary.attributes
-        self.features_ = [attribute["name"] for attribute in vocabulary.attributes]
-
-    @property
-    def _vocabulary(self) -> Vocabulary:
-        types = self.types_ if self._typed_ else None
-        labels = types, self.vertices_, self.edges_, self._attributes_
-        return Vocabulary(self._clock_["kind"], self._clock_["zone"], self.periods_, *labels)
-
-    @property
-    def _scales(self) -> Scales:
-        limits = self._network_["max_history"], self._network_["longest_lag"]
-        return Scales(self.time_scale_, self.resolution_, *limits)
-
     def _plan_network(self, steps: Steps, log: Log) -> None:
         """Fix the scales, and every value that the network is built from."""
         waits = steps.wait[steps.observed]
@@ -719,11 +401,8 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
         self.resolution_ = learn_resolution(steps, log.sequences)
         scales = Scales(self.time_scale_, self.resolution_, self.max_history, LONGEST_LAG)
         shape = {name: np.asarray(getattr(self, name)).item() for name in _SHAPE_PARAMETERS}
-        self._network_: dict[str, Any] = shape | plan_network(steps, self._vocabulary, scales)
+        self._network_ = shape | plan_network(steps, self._vocabulary, scales)
         self.can_finish_ = self._network_["finish_proba"] is not None
-
-    def _build_module(self) -> nn.Module:
-        return build_network(self._network_, self._vocabulary, self._scales)
 
     def _train_on(self, steps: Steps, validation: Steps | None) -> None:
         data = self._training_windows(steps, "X")
@@ -749,69 +428,3 @@ class TransformerHawkesRegressor(RegressorMixin, NeuralEstimator):
             raise ValueError(f"{what} has nothing to learn from: no scored event and no end.")
         scores.check_finishing(steps, self.can_finish_)
         return TrainingWindows(Windows(steps, np.flatnonzero(steps.scored), self._scales))
-
-    def _read_sequences(self, X: Any, *, reset: bool) -> list[Any]:
-        sequences = as_sequences(X)
-        if is_table(X):
-            try:
-                table = np.asarray(without_torch(X))
-                validate_data(self, table, reset=reset, skip_check_array=True)
-            except ValueError as error:
-                raise ValueError(f"{error} Pass list(X) for rows of another width.") from None
-        return sequences
-
-    def _read_log(self, X: Any, last_only: bool = False) -> Log:
-        check_is_fitted(self)
-        return Log(self._read_sequences(X, reset=False), self._scales.max_history, last_only)
-
-    def _read(self, X: Any, y: Any = None, *, last_only: bool = False) -> Steps:
-        """Lay out `X` for the fitted model; with `last_only`, just what the last states need."""
-        log = self._read_log(X, last_only)
-        return self._vocabulary.encode(log, read_targets(y))
-
-    def _forecaster(self, *, double: bool = True) -> Forecaster:
-        module, device = self._predictor()
-        return Forecaster(module, device, self._vocabulary, self._scales, double)
-
-    def _simulator(
-        self, log: Log, horizon: Any, n_samples: int, random_state: Any, *, distinct: bool = False
-    ) -> Simulator:
-        """Prepare to simulate. With `distinct`, sequences that look alike get other futures."""
-        check_count(n_samples, "n_samples")
-        vocabulary, n_sequences = self._vocabulary, len(log.sequences)
-        steps = vocabulary.encode(log)
-        seed = draw_seed(random_state)
-        if distinct:
-            seeds = seeds_by_identity(log.sequences, seed)
-        else:
-            seeds = seeds_by_history(steps, self.time_scale_, seed)
-        return Simulator(
-            Forecaster(self._predictor()[0], torch.device("cpu"), vocabulary, self._scales, True),
-            steps,
-            origins=np.array([sequence.origin for sequence in log.sequences]),
-            seeds=seeds,
-            horizons=None
-            if horizon is None
-            else read_horizons(horizon, vocabulary.kind, n_sequences),
-            finishing_share=self._network_["finishing_share"],
-            verbose=self.verbose,
-        )
-
-    def _require_vertices(self) -> np.ndarray:
-        check_is_fitted(self)
-        if self.vertices_ is None:
-            raise ValueError("The model was fitted on events without vertices.")
-        return self.vertices_
-
-    def _ask_last(self, X: Any, question: Any, *, n_waits: int = 1) -> np.ndarray:
-        return self._forecaster().ask_last(self._read(X, last_only=True), question, n_waits=n_waits)
-
-    def _mark_proba(self, X: Any, wait: Any, mark: str) -> np.ndarray:
-        if wait is None:
-            return self._ask_last(X, lambda _, event, silence: event.mark_proba(silence, mark))
-        forecaster, steps = self._forecaster(), self._read(X, last_only=True)
-        waits = read_waits(wait, "wait").repeat(1 if np.ndim(wait) else len(steps.last))
-        check_waits(waits, steps.known_silence(steps.last), "wait")
-        return forecaster.ask_last(
-            steps, lambda _, event, __, at: event.mark_proba_at(at[:, None], mark)[:, 0], at=waits
-        )

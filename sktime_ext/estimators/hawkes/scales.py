@@ -81,7 +81,10 @@ def initial_means(steps: Steps, scales: Scales, n_components: int) -> tuple[list
     # Where most waits are cut off by an end, those that are seen are the short ones. A silence
     # beyond the longest of them is put down to finishing.
     watched = np.minimum(steps.wait, waits.max()) - steps.silence
-    stretch = max(1, watched[steps.scored].clip(0).sum() / waits.sum()) / scales.unit
+    stretch = (
+        max(1, watched[steps.scored & np.isfinite(steps.wait)].clip(0).sum() / waits.sum())
+        / scales.unit
+    )
     ranked = np.maximum(np.sort(waits), scales.resolution / 4) * stretch
     parts = np.array_split(np.resize(ranked, max(len(ranked), n_components)), n_components)
     return sorted(float(part.mean()) for part in parts), float(2 * waits.max() * stretch)
@@ -89,7 +92,7 @@ def initial_means(steps: Steps, scales: Scales, n_components: int) -> tuple[list
 
 def finishing_share(steps: Steps) -> float:
     """Estimate the share of waits that never end, by the Kaplan-Meier survival at the longest."""
-    waits, observed = steps.wait[steps.scored], steps.observed[steps.scored]
+    waits, observed = steps.wait[steps.scored], (steps.observed | steps.is_open)[steps.scored]
     observed = observed[np.lexsort((~observed, waits))]
     # The last few waits are left out as too noisy, and their share is no sign of finishing.
     n_left_out = min(10, len(waits) // 20)

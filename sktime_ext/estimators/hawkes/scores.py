@@ -72,12 +72,16 @@ def rescaled_times(forecaster: Forecaster, steps: Steps) -> np.ndarray:
         steps.observed[rows],
     )
     waits = cells["wait"] + is_event * cells["width"] * np.random.default_rng(0).random(len(rows))
-    integrals = forecaster.ask(
-        steps,
-        rows,
-        lambda _, event, ends: {"integrals": -event.log_survival(ends).diff()[:, 0]},
-        ends=np.column_stack([steps.silence[rows] / forecaster.scales.unit, waits]),
-    )["integrals"]
+    silence = steps.silence[rows] / forecaster.scales.unit
+    # In a log that marks open sequences a finish is seen at once, and until then an event is due.
+    sees_finishes = np.full(len(rows), steps.is_open.any())
+    waits = np.where(sees_finishes & np.isinf(waits), silence, waits)
+
+    def question(_: Tensor, event: NextEvent, ends: Tensor, is_due: Tensor) -> dict[str, Tensor]:
+        return {"integrals": -event.given_open(is_due).log_survival(ends).diff()[:, 0]}
+
+    ends = np.column_stack([silence, waits])
+    integrals = forecaster.ask(steps, rows, question, ends=ends, is_due=sees_finishes)["integrals"]
     next_event = np.cumsum(is_event) - is_event
     return np.bincount(next_event, integrals)[: is_event.sum()]
 
@@ -138,6 +142,6 @@ def check_finishing(steps: Steps, can_finish: bool) -> None:
     finished = np.isinf(steps.wait)
     if finished.any() and not can_finish:
         raise ValueError(
-            f"Sequence {steps.sequence[finished.argmax()]} is finished (end=inf), which this "
-            "model cannot score: it was fitted on sequences with no end. Fit it with ends."
+            f"Sequence {steps.sequence[finished.argmax()]} is finished, which this model cannot "
+            "score: it was fitted on sequences with no end. Fit it with finished= or end=."
         )

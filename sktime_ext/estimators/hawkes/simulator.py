@@ -36,6 +36,9 @@ class Futures:
     clock: np.ndarray  # `time` as the sum of recorded waits, up to the event before
     finishing: np.ndarray  # the sum of the probabilities of finishing, since its first event
     integral: np.ndarray  # of the intensity within the horizon since then, if that was asked for
+    # These two have a column for each type if `track_types` was asked for, and otherwise none.
+    is_new: np.ndarray  # whether no earlier event of the future had the type
+    type_proba: np.ndarray  # that this event has the type and is within the horizon; 0 at step 0
 
     def __len__(self) -> int:
         return len(self.sequence)
@@ -74,8 +77,19 @@ class Simulator:
         self.until = self.silence + (np.inf if self.horizons is None else self.horizons)
         self.is_finished = np.isinf(self.steps.wait[last]) & (self.horizons is not None)
 
-    def run(self, n_samples: int, record: Recorder, *, integrate: bool = False) -> None:
-        """Draw `n_samples` futures of each unfinished sequence; `integrate` keeps `integral`."""
+    def run(
+        self,
+        n_samples: int,
+        record: Recorder,
+        *,
+        integrate: bool = False,
+        track_types: bool = False,
+    ) -> None:
+        """Draw `n_samples` futures of each unfinished sequence. `record` may bring `until` forward.
+
+        `integrate` and `track_types` fill in the optional columns of `Futures`.
+        """
+        self._n_tracked = self.forecaster.vocabulary.n_types * track_types
         self._draws, self._integrates = Draws(self.seeds, n_samples), integrate
         sequences = np.flatnonzero(~self.is_finished)
         sequences = sequences[np.argsort(self._lengths[sequences], kind="stable")]
@@ -176,9 +190,12 @@ class Simulator:
         sequence, sample = sequences.repeat(len(samples)), np.tile(samples, len(sequences))
         step, zeros = np.zeros(len(sample), int), np.zeros(len(sample))
         uniforms = self._draws.uniforms(sequence, sample, step).reshape(len(sequences), -1, 3)
-        event = cache.next_event(np.arange(len(sequences)))
+        is_open = torch.from_numpy(self.steps.is_open[self._last[sequences]])
+        event = cache.next_event(np.arange(len(sequences))).given_open(is_open)
         wait, types, vertices = self._sample(event, uniforms, self.silence[sequences])
-        return Futures(sequence, sample, step, wait, wait, types, vertices, zeros, zeros, zeros)
+        is_new = np.ones((len(sample), self._n_tracked), bool)
+        totals = zeros, zeros, zeros, is_new, np.zeros(is_new.shape)
+        return Futures(sequence, sample, step, wait, wait, types, vertices, *totals)
 
     def _draw_next(
         self, cache: Cache, slots: np.ndarray, futures: Futures, attributes: np.ndarray
@@ -191,18 +208,17 @@ class Simulator:
         phases = self.forecaster.vocabulary.phases_after(self.steps.phases[last], times, clock)
         cache.append(slots, Events(recorded, futures.types, futures.vertices, phases, attributes))
 
-        event, step = cache.next_event(slots), futures.step + 1
+        event, step, unit = cache.next_event(slots), futures.step + 1, self._scales.unit
         uniforms = self._draws.uniforms(futures.sequence, futures.sample, step)
         wait, types, vertices = self._sample(event, uniforms[:, None], np.zeros(len(slots)))
         finishing = event.logits.sigmoid().numpy() if isinstance(event, MayFinish) else 0
-        integral = futures.integral
+        integral, type_proba = futures.integral, futures.type_proba
+        time_left = torch.from_numpy((self.until[futures.sequence] - futures.time) / unit)
         if self._integrates:
-            waited = (
-                np.minimum(wait, self.until[futures.sequence] - futures.time) / self._scales.unit
-            )
-            integral = (
-                integral - event.log_survival(torch.from_numpy(waited)[:, None])[:, 0].numpy()
-            )
+            waited = time_left.minimum(torch.from_numpy(wait / unit))
+            integral = integral - event.log_survival(waited[:, None])[:, 0].numpy()
+        if self._n_tracked:
+            type_proba = event.proba_within(torch.zeros_like(time_left), time_left, "k").numpy()
         return replace(
             futures,
             step=step,
@@ -213,6 +229,8 @@ class Simulator:
             clock=clock,
             finishing=futures.finishing + finishing,
             integral=integral,
+            is_new=futures.is_new & (futures.types[:, None] != np.arange(self._n_tracked)),
+            type_proba=type_proba,
         )
 
     def _sample(
@@ -246,5 +264,5 @@ def _explodes(sequence: int) -> ValueError:
     return ValueError(
         f"A future of sequence {sequence} would have more than {MAX_EVENTS:,} events, which is the "
         "limit: the process explodes over this horizon, or does not finish. Use a shorter horizon. "
-        "If sequences do finish, fit the model on some with end=np.inf."
+        "If sequences do finish, fit the model with finished= or end=np.inf."
     )

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._inputs.labels import UNKNOWN, join_labels
-from ...events import EventSequence
+from ..._inputs.labels import UNKNOWN
+from ...events import EventSequence, join_marks
 
 
 @dataclass
@@ -25,6 +25,7 @@ class Steps:
     silence: np.ndarray  # how much of the wait came before the start, and is taken as given
     observed: np.ndarray  # whether an event that is scored ends the wait
     scored: np.ndarray  # whether the wait counts in the likelihood
+    is_open: np.ndarray  # whether no event ends the wait, and one is known to be still to come
     attributes: dict[str, np.ndarray]  # the inputs of the attribute embedding, if there is one
 
     def __getitem__(self, rows: np.ndarray) -> "Steps":
@@ -76,6 +77,7 @@ class Log:
     def __init__(self, sequences: list[EventSequence], max_history: int, last_only: bool) -> None:
         self.sequences = sequences
         self.start, self.end = np.array([sequence.window for sequence in sequences]).T
+        self.is_open = np.array([sequence.finished is False for sequence in sequences])
         self.has_marker = np.zeros(len(sequences), bool)
         n_events = np.array([len(sequence) for sequence in sequences])
         first_scored = np.zeros(len(sequences), int)
@@ -92,14 +94,7 @@ class Log:
 
     def labels(self, what: str) -> np.ndarray | None:
         """Return the events' "types" or "vertices", or None if the sequences have none."""
-        columns = [getattr(sequence, what) for sequence in self.sequences]
-        lacks = [c is None and len(s) > 0 for c, s in zip(columns, self.sequences, strict=True)]
-        if all(column is None for column in columns) and any(lacks):
-            return None
-        if any(lacks):
-            raise ValueError(f"Sequence {lacks.index(True)} has no {what}, but others have.")
-        parts = zip(columns, self.skipped, strict=True)
-        return join_labels([column[skip:] for column, skip in parts if column is not None], what)
+        return join_marks(self.sequences, what, self.skipped)
 
     def labels_at(self, what: str, rows: np.ndarray) -> np.ndarray:
         """Return the "types" or "vertices" of the events at these rows."""

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._inputs.events.columns import distinct_marks, encode_marks
 from ..._inputs.events.graphs import read_graph
 from ..._inputs.events.waits import check_waits
-from ..._inputs.labels import encode_labels, factorize, join_labels, warn_of_lookalikes
+from ..._inputs.labels import encode_labels, factorize, join_labels
 from ..._inputs.time.timestamps import DAY, WEEK, Times, read_period
-from ...events import EventSequence
+from ...events import check_clocks, shared_clock
 from ...nn.hawkes import START
 from .attributes import Attribute, encode_attributes, learn_attributes
 from .steps import Log, Steps
@@ -30,9 +31,9 @@ class Vocabulary:
     @classmethod
     def learn(cls, log: Log, periods: Any, graph: Any) -> "Vocabulary":
         """Return the vocabulary of a training log."""
-        kind, zone = _shared_clock(log.sequences)
-        types = _distinct(log.labels("types"), "types")
-        vertices, edges = _read_places(_distinct(log.labels("vertices"), "vertices"), graph)
+        kind, zone = shared_clock(log.sequences)
+        types = distinct_marks(log.labels("types"), "types")
+        vertices, edges = _read_places(distinct_marks(log.labels("vertices"), "vertices"), graph)
         cycles = _read_periods(periods, kind)
         return cls(kind, zone, cycles, types, vertices, edges, learn_attributes(log))
 
@@ -46,15 +47,19 @@ class Vocabulary:
 
     def encode(self, log: Log, y: np.ndarray | None = None) -> Steps:
         """Lay the events out, with `y` as one more wait after each sequence."""
-        _check_clocks(log.sequences, self.kind, self.zone, "fit")
+        check_clocks(log.sequences, self.kind, self.zone, "fit")
         owner = np.repeat(np.arange(len(log.sizes)), log.sizes)
         last, times = log.first + log.sizes - 1, log.elapsed()
         following = np.roll(times, -1)
-        following[last] = log.end
+        # An open sequence with no end still shows that its last event was not the final one.
+        without_end = np.where(log.is_open, np.fmax(times[last], log.start), np.nan)
+        following[last] = np.fmax(log.end, without_end)
         wait, start = following - times, log.start[owner]
         scored = ~np.isnan(wait) & ~(following < start)
         observed = scored.copy()
         observed[last] = False
+        is_open = np.zeros(len(owner), bool)
+        is_open[last] = log.is_open & (y is None)
         clock = log.wall_clock(self.zone) if len(self.periods) else times
         steps = Steps(
             sequence=owner,
@@ -67,6 +72,7 @@ class Vocabulary:
             silence=np.fmax(start - times, 0),
             observed=observed,
             scored=scored,
+            is_open=is_open,
             attributes=encode_attributes(log, self.attributes),
         )
         if y is not None:
@@ -85,45 +91,10 @@ class Vocabulary:
         return (phases + lags[:, None] / self.periods) % 1
 
 
-def _distinct(labels: np.ndarray | None, what: str) -> np.ndarray | None:
-    if labels is None:
-        return None
-    distinct = factorize(labels)[0]
-    warn_of_lookalikes(distinct, f"The list of {what}")
-    return distinct
-
-
 def _encode_marks(log: Log, what: str, known: np.ndarray | None) -> np.ndarray:
     if known is None:
         return log.with_markers(np.zeros((log.sizes - log.has_marker).sum(), np.int64), START)
-    labels = log.labels(what)
-    if labels is None:
-        raise ValueError(
-            f"The model was fitted with {what}, but these sequences have none. Pass each as "
-            f"EventSequence(times, {what}=...)."
-        )
-    codes = encode_labels(labels, known, what)
-    if (codes < 0).any():
-        unseen = factorize(labels[codes < 0])[0]
-        warn_of_lookalikes(join_labels([known, unseen], what), f"The list of known and new {what}")
-    return log.with_markers(codes, START)
-
-
-def _shared_clock(sequences: list[EventSequence]) -> tuple[str, str | None]:
-    """Return the kind of the times, and the zone whose wall clock the periods follow."""
-    kind, zone = sequences[0].time_kind, sequences[0].time_zone
-    _check_clocks(sequences, kind, zone, "sequence 0")
-    zones = {part for sequence in sequences for part in (sequence.time_zone or "").split(",")}
-    only_offsets = all(name.startswith(("+", "-", "UTC")) for name in zones)  # summer and winter
-    return kind, ",".join(sorted(zones)) if only_offsets else zone
-
-
-def _check_clocks(sequences: list[EventSequence], kind: str, zone: str | None, other: str) -> None:
-    for index, sequence in enumerate(sequences):
-        own_kind: Any = sequence.time_kind
-        if own_kind != kind or (sequence.time_zone is None) != (zone is None):
-            one = Times(np.zeros(1), np.zeros(1, bool), own_kind, zone=sequence.time_zone)
-            one.check_like(kind, zone, f"Sequence {index}", other)
+    return log.with_markers(encode_marks(log.labels(what), known, what), START)
 
 
 def _read_periods(periods: Any, kind: str) -> np.ndarray:

@@ -67,6 +67,8 @@ class Windows:
         }
         if silence.any():
             targets["silence"] = silence / unit
+        if steps.is_open[rows].any():
+            targets["is_open"] = steps.is_open[rows]
         return with_floats(targets, dtype)
 
 

@@ -1,0 +1,261 @@
+"""Event sequences as a table of numbers, for any classifier or regressor."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import Estimator, check_choice, check_output_size
+from .._inputs.events.attributes import is_missing
+from .._inputs.events.columns import (
+    common_categories,
+    distinct_marks,
+    encode_categories,
+    encode_marks,
+    feature_names,
+    rank_knots,
+)
+from .._inputs.time.timestamps import describe_period, read_period
+from .._saved.plain import plain_durations
+from ..events import (
+    check_clocks,
+    export_time,
+    extend_ends,
+    read_sequences,
+    shared_clock,
+)
+from ._event_histories import SUMMARIES, Histories
+from ._featurizer import check_input_features
+
+_N_AUTO_SCALES = 3
+_LONGEST_AUTO_SCALE = 64  # in mean waits; the plain count stands for all longer ones
+
+Attribute = dict[str, Any]  # plain values, since it is saved
+
+
+class EventFeaturizer(TransformerMixin, Estimator):
+    r"""Describe each event sequence by a row of counts, recencies and summaries of attributes.
+
+    A sequence is described as it stands at its ``end``, or without a finite one at its last event.
+    To predict the outcome of running cases, train on :func:`sktime_ext.events.prefixes`.
+
+    Parameters
+    ----------
+    scales : "auto" or list, default="auto"
+        The time constants of the fading counts: numbers, timedeltas or text such as "7D". "auto"
+        is three, from the median wait to the age of a long sequence.
+    normalize : bool, default=True
+        Whether to put all columns on a scale of about 1, with no heavy tails, as linear models
+        need. False gives plain counts, times in their unit, and the attributes' own values.
+
+    Attributes
+    ----------
+    scales_ : ndarray of shape (n_scales,)
+        The sorted time constants, in the unit of the times, which is the second for datetimes.
+    types_, vertices_ : ndarray or None
+        The sorted labels, if the events had any.
+    features_ : list of str
+        The sorted names of the events' attributes.
+    n_features_in_ : int
+        The width of `X`, if it was a 2D array of times.
+
+    Notes
+    -----
+    At time t, the fading count of type k is the first LagT coefficient of its events, up to a
+    factor:
+
+    .. math:: \sum_{i : k_i = k} e^{-(t - t_i) / \text{scale}}.
+
+    With `normalize`, a count c becomes log(1 + c), and the age and the time since the last event
+    become log(1 + t / s), where s is the geometric mean of the scales. A type's recency fades from
+    1 to 0 over the longest scale, and is 0 if the type has not occurred. Numbers are summarised by
+    their ranks among the training values, from 0 to 1.
+
+    Without it, the recency of a type that has not occurred is the age. Either way, a number that is
+    not known yet is its training median.
+
+    Examples
+    --------
+    >>> from sktime_ext.events import EventSequence
+    >>> from sktime_ext.transformers.event_featurizer import EventFeaturizer
+    >>> X = [EventSequence([0, 3], ["visit", "order"], end=5, features={"amount": [None, 20]})]
+    >>> featurizer = EventFeaturizer(scales=[2], normalize=False).set_output(transform="pandas")
+    >>> table = featurizer.fit_transform(X)
+    >>> table[["age", "type=order_recency", "type=order_count_2", "amount_last"]].round(2)
+       age  type=order_recency  type=order_count_2  amount_last
+    0  5.0                 2.0                0.37         20.0
+    """
+
+    def __init__(self, scales: Any = "auto", *, normalize: bool = True) -> None:
+        self.scales = scales
+        self.normalize = normalize
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the labels, the scales, and how to summarise each attribute.
+
+        Parameters
+        ----------
+        X : list or column of sequences, or array of shape (n_sequences, n_times)
+            Each sequence is an EventSequence, or its times alone. NaN pads the rows of an array.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        with self._fitting():
+            check_choice(self.normalize, "normalize", [True, False])
+            self._normalizes_ = bool(self.normalize)
+            sequences = read_sequences(X, self, reset=True)
+            kind, zone = shared_clock(sequences)
+            self._clock_: dict[str, Any] = {"kind": kind, "zone": zone}
+            self._export_ = export_time(sequences)
+            histories = Histories(sequences)
+            self.scales_ = _read_scales(self.scales, kind, histories)
+            self.types_ = distinct_marks(histories.marks("types"), "types")
+            self.vertices_ = distinct_marks(histories.marks("vertices"), "vertices")
+            self.features_ = feature_names(whole.features for whole in histories.wholes)
+            self._attributes_ = [
+                _learn_attribute(histories, name, self._normalizes_) for name in self.features_
+            ]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return a row for each sequence. The prefixes of one sequence take one pass through it.
+
+        Parameters
+        ----------
+        X : list or column of sequences, or 2D array
+            As in `fit`. An event of a new type counts only in the columns of all events.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences, n_features_out)
+            In the order of `get_feature_names_out`, with no NaN.
+        """
+        check_is_fitted(self)
+        sequences = read_sequences(X, self, reset=False)
+        check_clocks(sequences, self._clock_["kind"], self._clock_["zone"], "fit")
+        n_columns = sum(1 for _ in self._names())
+        check_output_size(8.0 * len(sequences) * n_columns, "Merge rare types, or pass fewer rows.")
+        table, first = np.empty((len(sequences), n_columns)), 0
+        for block in self._blocks(Histories(extend_ends(sequences, self._export_))):
+            table[:, first : first + block.shape[1]] = block
+            first += block.shape[1]
+        return table
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return names such as "age", "type=order_count_7D", "amount_mean" and "team=red_last".
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Checked against `fit`, and otherwise not used.
+
+        Returns
+        -------
+        feature_names_out : ndarray of str objects
+            One name per column. A name that would repeat gets a number.
+        """
+        check_input_features(self, input_features)
+        names, n_seen = [], Counter[str]()
+        for name in self._names():
+            n_seen[name] += 1
+            names.append(name if n_seen[name] == 1 else f"{name}.{n_seen[name]}")
+        return np.array(names, object)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"scales": plain_durations(self.scales)}
+
+    def _names(self) -> Iterator[str]:
+        fading = [f"count_{describe_period(s, self._clock_['kind'])}" for s in self.scales_]
+        counts = ["recency", "count", *fading]
+        yield from ["age", *counts]
+        for mark, known in [("type", self.types_), ("vertex", self.vertices_)]:
+            labels = [] if known is None else known.tolist()
+            yield from (f"{mark}={label}_{count}" for label in labels for count in counts)
+            yield from (f"{mark}={label}_last" for label in labels)
+        for attribute in self._attributes_:
+            name, labels = attribute["name"], attribute.get("categories")
+            stems = [name] if labels is None else [f"{name}={label}" for label in labels]
+            yield from (f"{stem}_{summary}" for summary in attribute["summaries"] for stem in stems)
+
+    def _blocks(self, histories: Histories) -> Iterator[np.ndarray]:
+        """Yield the columns that `_names` names, some at a time."""
+        scales, normalize = self.scales_, self._normalizes_
+        overall = histories.count(np.zeros(len(histories.times), int), 1, scales)[:, 0]
+        times, counts = np.column_stack([histories.age, overall[:, 0]]), overall[:, 1:]
+        yield np.log1p(times / np.exp(np.log(scales).mean())) if normalize else times
+        yield np.log1p(counts) if normalize else counts
+        for what, known in [("types", self.types_), ("vertices", self.vertices_)]:
+            if known is not None:
+                codes = encode_marks(histories.marks(what), known, what)
+                yield histories.count(codes, len(known), scales, normalize).reshape(
+                    len(histories), -1
+                )
+                yield histories.is_latest(codes, len(known))
+        for attribute in self._attributes_:
+            yield from _attribute_blocks(histories, attribute, normalize)
+
+
+def _read_scales(scales: Any, kind: str, histories: Histories) -> np.ndarray:
+    if not (isinstance(scales, str) and scales == "auto"):
+        given = scales if np.ndim(scales) else [scales]
+        if len(given) == 0:
+            raise ValueError('scales must be "auto", or hold at least one length of time.')
+        return np.unique([read_period(scale, kind, "scales") for scale in given])
+    waits = np.diff(histories.times)[np.diff(histories.owner) == 0]
+    # Sequences of one event each have no waits, but may have been silent since.
+    waits = next(each[each > 0] for each in (waits, histories.age, np.ones(1)) if (each > 0).any())
+    shortest, age = np.median(waits), np.quantile(np.r_[histories.times, histories.age], 0.9)
+    longest = np.clip(age, 2**_N_AUTO_SCALES * shortest, _LONGEST_AUTO_SCALE * waits.mean())
+    return np.geomspace(shortest, longest, _N_AUTO_SCALES)
+
+
+def _learn_attribute(histories: Histories, name: str, normalize: bool) -> Attribute:
+    """Return the `summaries` that differ, and the `categories`, or the `knots` and `scores`."""
+    column = histories.attribute(name)
+    is_given = ~is_missing(column)
+    values, owner = column[is_given], histories.owner[is_given]
+    varies = ((values[1:] != values[:-1]) & (np.diff(owner) == 0)).any()
+    if column.dtype == object:
+        summaries = ["last", "count"] if varies else ["last"]
+        categories = common_categories(values, owner, name)
+        return {"name": name, "summaries": summaries, "categories": categories}
+    summaries = list(SUMMARIES[:-1] if varies else SUMMARIES[:1])
+    if not is_given.all():
+        summaries.append("count")
+    knots, ranks = rank_knots(values)
+    scores = (ranks - ranks[0]) / (np.ptp(ranks) or 1) if normalize else knots
+    median = float(scores[abs(ranks - 0.5).argmin()])
+    return {"name": name, "summaries": summaries, "knots": knots, "scores": scores, "fill": median}
+
+
+def _attribute_blocks(
+    histories: Histories, attribute: Attribute, normalize: bool
+) -> Iterator[np.ndarray]:
+    name, summaries = attribute["name"], attribute["summaries"]
+    column = histories.attribute(name, "categories" in attribute)
+    if "categories" in attribute:
+        n_labels = len(attribute["categories"])
+        codes = encode_categories(column, attribute["categories"], name)
+        given_codes, unknown = codes.astype(float), np.flatnonzero(codes < 0)
+        given_codes[unknown[is_missing(column[unknown])]] = np.nan
+        yield histories.is_latest(given_codes, n_labels)
+        if "count" in summaries:
+            yield histories.count(codes, n_labels, np.empty(0), normalize)[..., 1]
+    else:
+        knots = attribute["knots"]
+        values = np.nan_to_num(column, nan=np.nan, neginf=knots[0], posinf=knots[-1])
+        if normalize:
+            is_given = ~np.isnan(values)
+            values[is_given] = np.interp(values[is_given], knots, attribute["scores"])
+        table = histories.summarise(values, attribute["fill"])
+        if normalize:  # the sum and the count grow with the sequence
+            table[:, -2:] = np.log1p(table[:, -2:])
+        yield table[:, [SUMMARIES.index(summary) for summary in summaries]]
