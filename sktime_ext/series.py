@@ -1,16 +1,19 @@
-"""Long tables and long recordings, made into the cases that the series estimators take."""
+"""Long tables and long recordings: made into cases, and split by date."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress, pairwise
+from numbers import Integral
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+from sklearn.model_selection import BaseCrossValidator
 
 from ._base import check_choice, check_count, check_output_size
 from ._inputs.frames import is_frame, is_nested, list_items
+from ._inputs.panels.table import as_table, read_keys_and_times, read_target
 from ._inputs.series.cell_targets import cell_targets
 from ._inputs.series.collections import read_cases
 from ._inputs.series.long_table import cell, check_spelling, number_rows, rows_of_constant
@@ -28,11 +31,11 @@ from ._inputs.series.readings import (
 from ._inputs.series.targets import read_point_targets
 from ._inputs.series.time_grid import Layout, place_on_grid
 from ._inputs.series.window_labels import LABELS, warn_of_counts, window_labels
-from ._inputs.time.timestamps import read_times
+from ._inputs.time.timestamps import read_period, read_times
 from ._numerics.blocks import SMALL_BLOCK
 from ._numerics.threads import map_blocks
 
-__all__ = ["sliding_windows", "to_cases"]
+__all__ = ["RollingSplit", "sliding_windows", "to_cases"]
 
 _MOST_REPEATS = 1.5  # readings per cell; fewer are the odd repeated row
 _VIEW_BYTES = 1000  # roughly what a window's Python object takes, as a DataFrame
@@ -265,6 +268,103 @@ def sliding_windows(
         message = f"{(~is_kept).sum()} window(s) have no reading or no label, and are left out."
         warnings.warn(message, stacklevel=2)
     return list(compress(windows, is_kept)), labels, np.arange(len(cases)).repeat(counts)[is_kept]
+
+
+class RollingSplit(BaseCrossValidator):
+    """Split a long table by date: each test set is the `horizon` after its training set.
+
+    The last test set ends with the table, and each earlier one ends where the next begins. All
+    series are cut at the same time, so none is trained on what came after another's test rows.
+
+    Parameters
+    ----------
+    time : str or None
+        The column of times. None takes the only one of datetimes.
+    horizon : int, float, str or timedelta
+        The length of a test set. An integer counts the table's distinct times. Anything else is a
+        length of time, such as ``"28D"`` or ``"3 months"``.
+    n_splits : int, default=3
+        The number of test sets.
+
+    See Also
+    --------
+    sklearn.model_selection.TimeSeriesSplit : Splits by row, for one series in the order of time.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sktime_ext.series import RollingSplit
+    >>> table = pd.DataFrame({"store": list("aaaabbb"), "week": [1, 2, 3, 4, 2, 3, 4]})
+    >>> for train, test in RollingSplit("week", 1, n_splits=2).split(table):
+    ...     print(train, test)
+    [0 1 4] [2 5]
+    [0 1 2 4 5] [3 6]
+    """
+
+    def __init__(self, time: Any, horizon: Any, n_splits: int = 3) -> None:
+        check_count(n_splits, "n_splits")
+        if isinstance(horizon, Integral):
+            check_count(horizon, "horizon")
+        self.time, self.horizon, self.n_splits = time, horizon, n_splits
+
+    def split(
+        self, X: Any, y: Any = None, groups: Any = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the positions of the training rows and the test rows, earliest split first.
+
+        Parameters
+        ----------
+        X : pandas or polars DataFrame
+            The table, with its rows in any order.
+        y : array-like of shape (n_rows,), default=None
+            If given, rows where it is missing are in no test set, since they cannot be scored.
+        groups : None
+            Ignored.
+
+        Yields
+        ------
+        train, test : ndarray of int
+            Positions of rows.
+        """
+        frame, time = as_table(X, [], self.time)
+        times = read_keys_and_times(frame, time, [], check=True).times
+        is_scored = (
+            np.ones(len(frame), bool) if y is None else ~np.isnan(read_target(y, len(frame)))
+        )
+        local = times.wall_clock(times.zone)  # on which every day is as long
+        clock = times if isinstance(self.horizon, Integral) else local
+        elapsed = clock.since(clock.earliest())
+        distinct, counts = np.unique(elapsed[is_scored]), np.arange(self.n_splits, -1, -1)
+        if isinstance(self.horizon, Integral):
+            cuts = np.r_[-1, distinct][np.maximum(len(distinct) - counts * int(self.horizon), 0)]
+        else:
+            length = read_period(self.horizon, times.kind, "horizon")
+            # Halfway between two times, so that the unequal lengths of months do not matter.
+            slack = min(length, np.diff(distinct).min(initial=np.inf)) / 2
+            cuts = distinct.max(initial=0) - counts * length + slack
+        for cut, end in pairwise(cuts):
+            train, test = elapsed <= cut, (elapsed > cut) & (elapsed <= end) & is_scored
+            if not ((train & is_scored).any() and test.any()):
+                raise ValueError(
+                    f"{self!r} leaves a {'training' if test.any() else 'test'} set empty: column "
+                    f"{time!r} has {len(distinct)} distinct times. Lower horizon or n_splits."
+                )
+            yield np.flatnonzero(train), np.flatnonzero(test)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return `n_splits`.
+
+        Parameters
+        ----------
+        X, y, groups : None
+            Ignored.
+
+        Returns
+        -------
+        int
+            The number of test sets.
+        """
+        return self.n_splits
 
 
 def _is_one_recording(X: Any) -> bool:

@@ -10,7 +10,7 @@ __all__ = ["to_aeon", "to_sktime"]
 
 
 def to_sktime(estimator: BaseEstimator) -> Any:
-    """Wrap an estimator as an sktime transformer, classifier, regressor or detector.
+    """Wrap an estimator as an sktime transformer, classifier, regressor, detector or forecaster.
 
     Parameters
     ----------
@@ -27,6 +27,10 @@ def to_sktime(estimator: BaseEstimator) -> Any:
     --------
     to_aeon : The same for aeon.
     """
+    if hasattr(estimator, "future") and isinstance(estimator, BaseEstimator):
+        from ._sktime_forecaster import SktimeForecaster
+
+        return SktimeForecaster(estimator)
     from . import _sktime
 
     return _sktime.ADAPTERS[traits(estimator).role](estimator)

@@ -10,6 +10,7 @@ from .conformer import (
 )
 from .dropout import Dropout
 from .event_attributes import AttributeEmbedding
+from .forecast import ForecastNetwork
 from .hawkes import LagAttentionBlock, TransformerHawkes
 from .hawkes_heads import MixtureHead, SoftplusHead
 from .next_event import LogisticMixture, MayFinish, NextEvent, SoftplusIntensity
@@ -38,6 +39,7 @@ __all__ = [
     "ConvolutionModule",
     "Dropout",
     "FeedForward",
+    "ForecastNetwork",
     "LagAttentionBlock",
     "LogisticMixture",
     "MayFinish",

@@ -16,7 +16,7 @@ from ..._numerics.periods.calendar import DAY, MONTH
 from ..time.timestamps import Times, describe_period, read_period
 
 # How far from its grid point a time may lie, in steps. At 104 Hz, whole milliseconds are 10% off.
-_JITTER = 0.15
+JITTER = 0.15
 _MOST_OFF_GRID = 0.02  # as a share of the rows; with more, the grid is finer or there is none
 # Any whole numbers lie on a grid of step 1. It is not their own if they typically skip more cells.
 _MAX_TYPICAL_GAP = 10
@@ -39,12 +39,35 @@ class Layout(NamedTuple):
     cell_bytes: int  # of all channels
     n_readings: int
     name_case: Callable[[int], str]
+    # What the user can do about times on no grid, and about a grid that is too large.
+    if_irregular: str = (
+        "Pass every= to average the readings in cells of that length, or time=None to take the "
+        "rows in their order."
+    )
+    if_large: str = "Pass a larger every=, or check that case for a wrong time."
+
+
+class OwnGrid(NamedTuple):
+    """The grid that the times themselves lie on."""
+
+    grid: Grid
+    step: float  # in ticks of the clock
+    clock: Times  # the times as given, on the wall clock, or as numbers of months
+    n_off: int  # times between two steps
+    fault: str  # names the first of them
 
 
 def place_on_grid(times: Times, every: Any, layout: Layout, what: str) -> Grid:
     """Put rows in cells of length `every`, from each case's first time. None finds the step."""
     if every is None:
-        return _own_grid(times, layout, what)
+        found = find_grid(times, layout, what)
+        if found.n_off:
+            warnings.warn(
+                f"{what} has {found.n_off} time(s) off its grid: {found.fault}. Each counts toward "
+                "the mean at the nearest step. Pass every= to choose the step.",
+                stacklevel=3,
+            )
+        return found.grid
     times, step = _on_clock(times, every)
     # A sample that comes a little early belongs to the cell that it was meant for.
     gap = _sampling_gap(_gaps(times, layout.cases, next(_samples(layout))))
@@ -73,7 +96,7 @@ def _on_clock(times: Times, every: Any) -> tuple[Times, float]:
     step = read_period(every, times.kind, "every")
     n_months = round(step / MONTH)
     if times.kind == "datetime" and n_months and np.isclose(step, n_months * MONTH, 1e-9):
-        return _months(times), n_months
+        return month_numbers(times), n_months
     if step % DAY == 0:  # a local day has 23 or 25 hours when the clocks change
         times = times.wall_clock(times.zone)
     return times, step * times.ticks_per_unit
@@ -99,7 +122,7 @@ def _sampling_gap(gaps: np.ndarray) -> float:
     return float(usual.mean()) if len(usual) > len(gaps) / 2 else 0.0
 
 
-def _own_grid(times: Times, layout: Layout, what: str) -> Grid:
+def find_grid(times: Times, layout: Layout, what: str) -> OwnGrid:
     """Return the coarsest grid that nearly all times lie on."""
     faults = []
     for clock, rows, rank in product(_clocks(times), _samples(layout), (0.1, 0)):
@@ -121,18 +144,9 @@ def _own_grid(times: Times, layout: Layout, what: str) -> Grid:
         off = f"the time of {layout.name_case(layout.cases[row])} at row {row}" if n_off else ""
         fault = f"{off} lies between two steps of {_length(step, clock)}"
         if n_off <= _MOST_OFF_GRID * len(times):
-            if n_off:
-                warnings.warn(
-                    f"{what} has {n_off} time(s) off its grid: {fault}. Each counts toward "
-                    "the mean at the nearest step. Pass every= to choose the step.",
-                    stacklevel=4,
-                )
-            return grid
+            return OwnGrid(grid, float(step), clock, n_off, fault)
         faults.append(fault)
-    raise ValueError(
-        f"{what} is on no regular grid: {faults[0]}. Pass every= to average the readings in cells "
-        "of that length, or time=None to take the rows in their order."
-    )
+    raise ValueError(f"{what} is on no regular grid: {faults[0]}. {layout.if_irregular}")
 
 
 def _clocks(times: Times) -> Iterator[Times]:
@@ -142,7 +156,7 @@ def _clocks(times: Times) -> Iterator[Times]:
         return
     head = times[:SMALL_BLOCK]
     if _is_monthly(head[~head.missing]) and _is_monthly(times[~times.missing]):
-        yield _months(times)
+        yield month_numbers(times)
     yield times
     if times.zone is not None:
         yield times.wall_clock(times.zone)
@@ -164,7 +178,8 @@ def _days(times: Times) -> np.ndarray:
     )
 
 
-def _months(times: Times) -> Times:
+def month_numbers(times: Times) -> Times:
+    """Return the months since 1970 that datetimes lie in, on their wall clock."""
     numbers = _days(times).astype("M8[M]").astype(np.int64)
     return replace(times, values=numbers, kind="number", ticks_per_unit=1, zone=None, offsets=None)
 
@@ -224,13 +239,13 @@ def _place(
         raise ValueError(
             f"A grid of step {_length(step, times)} would take {n_bytes / 2**30:,.0f} GiB of "
             f"memory, nearly all of it NaN. {what} spans {_length(spans[longest], times)} in "
-            f"{layout.name_case(longest)}, which is {lengths[longest]:,.0f} steps. Pass a larger "
-            "every=, or check that case for a wrong time."
+            f"{layout.name_case(longest)}, which is {lengths[longest]:,.0f} steps. "
+            + layout.if_large
         )
     bounds = np.concatenate([[0], np.cumsum(lengths.astype(np.int64))])
     cells = np.empty(len(layout.cases), np.int32 if bounds[-1] < 2**31 else np.int64)
     given = layout.cases, times.values, first, bounds
-    n_off, row = place_rows(*given, float(step), slack, _JITTER, cells)
+    n_off, row = place_rows(*given, float(step), slack, JITTER, cells)
     return Grid(cells, bounds), n_off, row
 
 

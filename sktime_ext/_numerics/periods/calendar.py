@@ -23,6 +23,7 @@ _MONTH_STARTS = np.arange(4801).astype("M8[M]").astype("M8[s]").astype(np.float6
 # A grid resolves periods of two steps. The slack is for months, whose lengths differ.
 _FEWEST_STEPS = 1.9
 _FEWEST_GAPS = 5  # fewer do not show that there is a grid
+_YEAR_HARMONICS = 12  # down to a month
 
 
 class Clocks(NamedTuple):
@@ -48,7 +49,7 @@ class _Cycle(NamedTuple):
 _CYCLES = [
     _Cycle(DAY, 1.0, 1.0, np.inf),
     _Cycle(WEEK, 1.1, 0.4, np.inf),
-    _Cycle(YEAR, 1.2, 2.5, 12),
+    _Cycle(YEAR, 1.2, 2.5, _YEAR_HARMONICS),
     _Cycle(3600.0, 6.0, 6.0, np.inf),
     _Cycle(60.0, 12.0, 12.0, np.inf),
     _Cycle(1.0, 24.0, 24.0, np.inf),
@@ -132,6 +133,11 @@ def default_periods(clocks: Clocks, n: int) -> np.ndarray:
     longer = [cycle for cycle in (60.0, 3600.0, DAY, WEEK) if 0.9 * cycle > np.ptp(clocks.wall)]
     periods = np.r_[periods, longer[:1]] if len(periods) else periods
     return periods[first_of_each(periods)[:n]]
+
+
+def year_periods(clocks: Clocks) -> np.ndarray:
+    """Return the year and its first harmonics, as far as the times resolve."""
+    return _resolved(clocks, YEAR, _YEAR_HARMONICS, shortest_period(clocks.wall))
 
 
 def fine_periods(clocks: Clocks) -> np.ndarray:

@@ -1,0 +1,191 @@
+"""One pass of the bank of smoothers along each series, which forecasts from any of its points."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..cleaning.outliers import FEWEST_VALUES, GAP
+from ..kernels import inner, kernel
+from . import bank as banks
+from .bank import N_SMOOTHERS, Bank, Known, Views, make_views
+
+_N_CYCLES = 3  # the latest values at a row's phase that are candidates
+# The most that the errors far ahead count in the weights, and what they count at each time point.
+_MOST_FAR_SHARE, _USUAL_FAR_SHARE = 0.75, 0.3
+_USUAL_GROWTH, _MOST_GROWTH = (
+    0.4,
+    0.8,
+)  # errors grow as this power of the steps; 0.5 in a random walk
+
+
+class Requests(NamedTuple):
+    """Rows to forecast. Row i lies ``steps[i]`` after the cell ``origins[origin_of[i]]``."""
+
+    origins: np.ndarray  # rising; each has a value
+    origin_of: np.ndarray  # sorted
+    steps: np.ndarray
+    known: Known
+
+
+class Smoothed(NamedTuple):
+    """What the smoothers make of some series. Cells after a series' last origin are NaN."""
+
+    values: np.ndarray  # (n_cells,): y, bounded
+    errors: np.ndarray  # of the forecasts one step ahead
+    plain: np.ndarray  # y less its effects, with those forecasts in the gaps
+    adjusted: np.ndarray  # y without its effects and its seasons
+    least_errors: np.ndarray  # (n_origins, n_views + n_smoothers)
+    growths: np.ndarray  # (n_origins,): the power of the steps by which errors grow
+    # (n_rows, n): the mean of all smoothers, of each view and of each smoother; the last value;
+    # and the last values at the row's phase of each season.
+    forecasts: np.ndarray
+
+
+def smooth(
+    y: np.ndarray,
+    known: Known,
+    bounds: np.ndarray,
+    requests: Requests,
+    seasons: np.ndarray,
+    shared: np.ndarray,
+    horizon: int,
+) -> Smoothed:
+    """Run the bank along the series that lie end to end in `y`.
+
+    `shared` has the factor that all series have at each phase of the last season, or is empty.
+    """
+    views, n_origins = make_views(seasons, shared), len(requests.origins)
+    n_means = len(views.rates) + N_SMOOTHERS
+    values, errors, plain, adjusted = np.full((4, len(y)), np.nan)
+    forecasts = np.empty((len(requests.steps), 2 + n_means + _N_CYCLES * len(seasons)))
+    out = Smoothed(
+        values,
+        errors,
+        plain,
+        adjusted,
+        np.empty((n_origins, n_means)),
+        np.empty(n_origins),
+        forecasts,
+    )
+    lead = max(2, (horizon + 2) // 4)  # errors further ahead are known too late to be of use
+    _smooth(y, known, bounds, requests, views, lead, out)
+    return out
+
+
+@kernel
+def _smooth(
+    y: np.ndarray,
+    known: Known,
+    bounds: np.ndarray,
+    requests: Requests,
+    views: Views,
+    lead: int,
+    out: Smoothed,
+) -> None:
+    one_step, far_ahead = np.empty((2, N_SMOOTHERS)), np.empty((2, N_SMOOTHERS))
+    banks.set_reach(one_step, 1)
+    banks.set_reach(far_ahead, lead)
+    rates, scratch = np.empty((2, N_SMOOTHERS)), np.empty(out.least_errors.shape[1])
+    origins, origin, row = requests.origins, 0, 0
+    for series in range(len(bounds) - 1):
+        first, stop = bounds[series], bounds[series + 1]
+        while first < stop and np.isnan(y[first]):
+            first += 1
+        bank, plain, sums = (
+            banks.new_bank(views, lead),
+            np.empty((2, stop - first)),
+            np.zeros((2, stop - first + 1)),
+        )
+        lags = np.full((known.phases.shape[1], views.seasons[-1], _N_CYCLES), np.nan)
+        n_read = n_far = 0
+        low, high, was_far, is_signed = np.inf, -np.inf, False, False
+        for cell in range(first, stop):
+            if origin == len(origins) or origins[origin] >= stop:
+                break
+            time, value, added = cell - first, y[cell], known.added[cell]
+            banks.set_time(bank, views, known, cell, is_signed)
+            expected = banks.mean_forecast(bank, one_step)
+            if not np.isnan(value):
+                # The first value far outside all before it counts in part, and a second in full.
+                reach = GAP * (high - low)
+                was_far = (
+                    not was_far
+                    and n_read >= FEWEST_VALUES
+                    and 0 < reach < max(value - added - high, low - value + added)
+                )
+                if was_far:
+                    value = added + min(max(value - added, low - reach), high + reach)
+                low, high = min(low, value - added), max(high, value - added)
+                n_read, n_far, is_signed = (
+                    n_read + 1,
+                    n_far + (time >= lead),
+                    is_signed or y[cell] < 0,
+                )
+                if time:
+                    banks.score(bank, value, one_step, time, n_read - 1, n_far)
+                    out.errors[cell] = value - expected
+                banks.set_rates(rates, n_read)
+                _note_lags(lags, known.phases[cell], value - added)
+            out.values[cell], out.adjusted[cell] = (
+                value,
+                banks.follow(bank, value, rates, time == 0),
+            )
+            banks.promise(bank, far_ahead, time)
+            filled = expected if np.isnan(value) else value
+            out.plain[cell] = plain[0, time] = filled - added
+            plain[1, time] = filled / known.factors[cell]
+            for k in range(2):
+                sums[k, time + 1] = sums[k, time] + plain[k, time]
+            banks.learn_profiles(bank, views, y[first:], known.phases[first:], plain, sums, time)
+
+            if origins[origin] == cell:
+                banks.least_errors(bank, out.least_errors[origin])
+                out.growths[origin] = _growth(bank, n_far)
+                while row < len(requests.steps) and requests.origin_of[row] == origin:
+                    banks.set_time(bank, views, requests.known, row, is_signed)
+                    _forecast(bank, requests.steps[row], n_far, rates, scratch, out.forecasts[row])
+                    _copy_lags(lags, plain[0, time], requests.known, row, out.forecasts[row])
+                    row += 1
+                origin += 1
+            banks.weigh(bank, _USUAL_FAR_SHARE)
+
+
+@inner
+def _forecast(
+    bank: Bank, steps: int, n_far: int, reach: np.ndarray, scratch: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the means of the smoothers. The far errors count more, the further and the surer."""
+    lead = len(bank.promised)
+    evidence = n_far / (n_far + 4 * lead)
+    banks.weigh(bank, _MOST_FAR_SHARE * evidence * min(1.0, np.log(steps) / np.log(lead)))
+    banks.set_reach(reach, steps)
+    out[0] = banks.mean_forecast(bank, reach)
+    banks.partial_means(bank, reach, out[1:], scratch)
+
+
+@inner
+def _growth(bank: Bank, n_far: int) -> float:
+    lead = len(bank.promised)
+    ratio = banks.least(bank.far_errors.reshape(-1)) / banks.least(bank.near_errors.reshape(-1))
+    seen = min(np.log(ratio) / np.log(lead), _MOST_GROWTH) if ratio > 1 else 0.0
+    return (n_far * seen + lead * _USUAL_GROWTH) / (n_far + lead)
+
+
+@inner
+def _note_lags(lags: np.ndarray, phases: np.ndarray, value: float) -> None:
+    for season in range(len(lags)):
+        at_phase = lags[season, phases[season]]
+        for cycle in range(_N_CYCLES - 1, 0, -1):
+            at_phase[cycle] = at_phase[cycle - 1]
+        at_phase[0] = value
+
+
+@inner
+def _copy_lags(lags: np.ndarray, last: float, known: Known, row: int, out: np.ndarray) -> None:
+    """Write the last columns of a row's forecasts. The mean stands in for a value never seen."""
+    place = len(out) - len(lags) * _N_CYCLES
+    out[place - 1] = last + known.added[row]
+    for season in range(len(lags)):
+        for value in lags[season, known.phases[row, season]]:
+            out[place] = out[0] if np.isnan(value) else value + known.added[row]
+            place += 1
