@@ -108,6 +108,10 @@ def to_sequences(
     order = np.lexsort((stamps.values, owner))
     states: list[Any]
     if isinstance(finished, str):
+        if finished not in frame.columns and types is not None and finished in types.tolist():
+            raise ValueError(
+                f"The table has no column {finished!r}. For the type, pass finished={[finished]}."
+            )
         states = finished_by_column(*_column(frame, finished), stamps, owner, order, names)
     elif isinstance(finished, Iterable):
         states = finished_by_type(finished, types, stamps, owner, order)

@@ -1,6 +1,7 @@
 """What a training log shows of how it was exported: missing cases, and unmarked finishes."""
 
 import warnings
+from itertools import compress
 
 import numpy as np
 
@@ -11,39 +12,15 @@ _FEWEST_CASES = 20  # so many finishes do not go missing, or follow one type, by
 _MATERIAL_SHARE = 0.1  # of the log's finishes
 
 
-def find_survivors(sequences: list[EventSequence]) -> np.ndarray:
-    """Mark the sequences that began before the first finish, if the log is left-truncated.
-
-    An export of "the tickets that were open at some time since May" has only the slowest of the
-    older tickets, and none that finished before May. They would teach that old tickets never do.
-    The sign of it is that many should have finished before the first did, at the log's own rate
-    for each age (the Nelson-Aalen estimate). In a whole log about one should.
-    """
-    none = np.zeros(len(sequences), bool)
-    states = {sequence.finished for sequence in sequences}
-    if states != {True, False} or sequences[0].time_kind != "datetime":
-        return none
-    finished = np.array([sequence.finished for sequence in sequences])
-    began, last, end = np.array(
-        [(s.origin, s.elapsed.max(initial=0), s.window[1]) for s in sequences]
-    ).T
-    ages = np.where(finished, last, np.fmax(last, end))
-    age_then = (began + ages)[finished].min() - began
-    order = np.lexsort((~finished, ages))
-    hazard = np.r_[0, np.cumsum(finished[order] / np.arange(len(order), 0, -1))]
-    n_missing = hazard[np.searchsorted(ages[order], np.minimum(age_then, ages))].sum()
-    is_survivor = age_then > 0
-    is_truncated = n_missing > max(_FEWEST_CASES, _MATERIAL_SHARE * finished.sum())
-    return is_survivor if is_truncated and finished[~is_survivor].sum() >= _FEWEST_CASES else none
-
-
 def drop_survivors(steps: Steps, sequences: list[EventSequence]) -> np.ndarray:
-    """Stop scoring the sequences that `find_survivors` marks, and return their positions."""
-    is_survivor = find_survivors(sequences)
+    """Stop scoring the old cases of a left-truncated log, and return their positions."""
+    finished = np.isinf(steps.wait[steps.last]) & steps.is_open.any()
+    finished |= np.isin(steps.types[steps.last], find_closing_types(steps))
+    is_survivor = find_survivors(sequences, finished)
     if is_survivor.any():
         rows = is_survivor[steps.sequence]
         steps.scored[rows] = steps.observed[rows] = False
-        first = min(s.times[-1] for s in sequences if s.finished and len(s))
+        first = min(s.times[-1] for s in compress(sequences, finished) if len(s))
         warnings.warn(
             f"{is_survivor.sum()} sequence(s) left out of the fit: they began before {first}, "
             "when the first one finished. Many should have finished earlier, so the log seems to "
@@ -52,6 +29,28 @@ def drop_survivors(steps: Steps, sequences: list[EventSequence]) -> np.ndarray:
             stacklevel=3,
         )
     return np.flatnonzero(is_survivor)
+
+
+def find_survivors(sequences: list[EventSequence], finished: np.ndarray) -> np.ndarray:
+    """Mark the sequences that began before the first finish, if the log is left-truncated.
+
+    An export of "the tickets that were open at some time since May" has only the slowest of the
+    older tickets, and none that finished before May. They would teach that old tickets never do.
+    The sign of it is that many should have finished before the first did, at the log's own rate
+    for each age (the Nelson-Aalen estimate). In a whole log about one should.
+    """
+    if not finished.any():
+        return finished
+    began = np.array([sequence.origin for sequence in sequences])
+    last = np.array([sequence.elapsed.max(initial=0) for sequence in sequences])
+    ages = np.where(finished, last, np.fmax(last, [sequence.window[1] for sequence in sequences]))
+    age_at_first_finish = (began + ages)[finished].min() - began
+    order = np.lexsort((~finished, ages))
+    hazard = np.r_[0, np.cumsum(finished[order] / np.arange(len(order), 0, -1))]
+    n_missing = hazard[np.searchsorted(ages[order], np.minimum(age_at_first_finish, ages))].sum()
+    is_truncated = n_missing > max(_FEWEST_CASES, _MATERIAL_SHARE * finished.sum())
+    is_survivor = age_at_first_finish > 0
+    return is_survivor & (is_truncated and finished[~is_survivor].sum() >= _FEWEST_CASES)
 
 
 def find_closing_types(steps: Steps) -> np.ndarray:
