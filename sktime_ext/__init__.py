@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from .estimators.conformer import ConformerClassifier, ConformerRegressor, ConformerSegmenter
     from .estimators.hawkes import TransformerHawkesRegressor
     from .estimators.hippo import (
+        HiPPOAnomalyDetector,
         HiPPOClassifier,
         HiPPOPointRegressor,
         HiPPORegressor,
         HiPPOSegmenter,
     )
     from .transformers.bochner import BochnerTimeEncoder
+    from .transformers.event_featurizer import EventFeaturizer
     from .transformers.hippo import HiPPOFeaturizer, hippo_matrices
     from .transformers.hippo_filter_bank import HiPPOFilterBank
     from .transformers.sliding_dft import SlidingDFT
@@ -28,6 +30,8 @@ __all__ = [
     "ConformerRegressor",
     "ConformerSegmenter",
     "ContrastiveAligner",
+    "EventFeaturizer",
+    "HiPPOAnomalyDetector",
     "HiPPOClassifier",
     "HiPPOFeaturizer",
     "HiPPOFilterBank",
@@ -48,6 +52,8 @@ _MODULES = {
     "ConformerRegressor": ".estimators.conformer",
     "ConformerSegmenter": ".estimators.conformer",
     "ContrastiveAligner": ".estimators.aligner",
+    "EventFeaturizer": ".transformers.event_featurizer",
+    "HiPPOAnomalyDetector": ".estimators.hippo",
     "HiPPOClassifier": ".estimators.hippo",
     "HiPPOFeaturizer": ".transformers.hippo",
     "HiPPOFilterBank": ".transformers.hippo_filter_bank",

@@ -19,6 +19,7 @@ from sktime_ext import (
     ConformerRegressor,
     ConformerSegmenter,
     ContrastiveAligner,
+    HiPPOAnomalyDetector,
     HiPPOClassifier,
     HiPPOFeaturizer,
     HiPPOFilterBank,
@@ -43,6 +44,7 @@ ESTIMATORS = [
     *TRANSFORMERS,
     HiPPOClassifier(),
     HiPPORegressor(),
+    HiPPOAnomalyDetector(),
     ConformerClassifier(**SMALL, max_epochs=6, batch_size=32, lr=0.02),
     ConformerRegressor(**SMALL, max_epochs=12, batch_size=32, lr=0.02),
     TransformerHawkesRegressor(**SMALL, max_epochs=2),
@@ -170,7 +172,7 @@ for name in "STFTFeaturizer HiPPOFeaturizer ZCAWhitener BochnerTimeEncoder".spli
     getattr(sktime_ext, name)().fit_transform(np.random.default_rng(0).normal(size=(9, 8)))
 for name in "HiPPOFilterBank HiPPOClassifier HiPPORegressor".split():
     getattr(sktime_ext, name)().fit(np.random.default_rng(0).normal(size=(9, 8)), np.arange(9) % 2)
-for name in "HiPPOSegmenter HiPPOPointRegressor".split():
+for name in "HiPPOSegmenter HiPPOPointRegressor HiPPOAnomalyDetector".split():
     getattr(sktime_ext, name)().fit([np.sin(np.arange(400))], [np.arange(400) % 2])
 print(*sorted({"torch", "skorch", "matplotlib", "sktime", "aeon", "dask"} & set(sys.modules)))
 """

@@ -13,6 +13,7 @@ from sktime_ext import (
     BochnerTimeEncoder,
     ConformerClassifier,
     ConformerSegmenter,
+    HiPPOAnomalyDetector,
     HiPPOFeaturizer,
     HiPPOPointRegressor,
     STFTFeaturizer,
@@ -296,3 +297,14 @@ def test_a_point_regressors_prediction_and_interval_are_drawn():
     assert_array_equal(display.line_.get_ydata(), model.predict([x])[0])
     assert_array_equal(display.bounds, model.predict_quantiles([x], [0.25, 0.75])[0])
     assert_array_equal(display.ax_.lines[0].get_ydata(), x**2)
+
+
+def test_anomalies_are_drawn_with_the_blamed_one_of_many_channels():
+    names = [*AWKWARD, *"abcdefghi"]
+    frame = pd.DataFrame(noise(400, 12), columns=names)
+    detector = HiPPOAnomalyDetector().fit([frame])
+    frame.loc[200:230, "i"] = 50
+    display = plot.AnomalyDisplay.from_estimator(detector, frame)
+    assert shown(display, display.ax_[0].get_legend().get_texts()) == [*names[:9], "i"]
+    assert_array_equal(display.line_.get_ydata(), detector.score_points([frame])[0])
+    assert len(display.ax_[0].collections[0].get_paths()) == 1

@@ -145,6 +145,10 @@ CASES = {
         SENSORS[0],
         since=3,
     ),
+    "anomalies": fitted(lambda: se.HiPPOAnomalyDetector(4), PANEL, None, "score_points", since=3),
+    "anomaly-stream": stream(
+        lambda: se.HiPPOAnomalyDetector(4).fit(GAPPED).stream(), GAPPED[0], since=3
+    ),
     "aligner": fitted(
         lambda: se.ContrastiveAligner(random_state=0, device="cpu"), TABLE, TABLE**3, since=2
     ),

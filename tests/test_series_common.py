@@ -22,6 +22,7 @@ from sktime_ext import (
     ConformerClassifier,
     ConformerRegressor,
     ConformerSegmenter,
+    HiPPOAnomalyDetector,
     HiPPOClassifier,
     HiPPOFeaturizer,
     HiPPOFilterBank,
@@ -62,6 +63,11 @@ class HalvesPointRegressor(Halves, HiPPOPointRegressor):
     pass
 
 
+class PointScores(HiPPOAnomalyDetector):
+    def predict(self, X):
+        return [row[None] for row in self.score_points(X)]
+
+
 SMALL = {"d_model": 8, "n_layers": 1, "n_heads": 2, "max_epochs": 2, "random_state": 0}
 ESTIMATORS = {
     "stft": STFTFeaturizer(n_fft=16),
@@ -71,6 +77,7 @@ ESTIMATORS = {
     "filter-bank": HiPPOFilterBank(300, random_state=0),
     "quick-classifier": HiPPOClassifier(n_features=300, random_state=0),
     "quick-regressor": HiPPORegressor(n_features=300, random_state=0),
+    "anomalies": PointScores(window=1),
     "zca": ZCAWhitener(),
     "classifier": ConformerClassifier(**SMALL, subsampling=4, device="cpu"),
     "regressor": ConformerRegressor(**SMALL, subsampling=4, device="cpu"),
@@ -326,6 +333,9 @@ def test_a_short_spectrogram_is_not_taken_for_a_transposed_recording():
 
 
 @pytest.mark.parametrize("n_cases", [1, 8])
+@pytest.mark.parametrize(
+    "estimator", [name for name in ESTIMATORS if name != "anomalies"], indirect=True
+)
 def test_audio_in_another_sample_format_gets_a_warning(estimator, n_cases):
     integers, floats = X.astype(np.int16), X / 2**15
     for train, test in [(floats, integers), (floats, X), (integers, floats)]:

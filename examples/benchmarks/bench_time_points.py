@@ -43,15 +43,18 @@ def cover(model, X, y):
     return covered.mean(), fifths[0].mean(), fifths[-1].mean()
 
 
-def on_activity(data, models):
+def load_activity(data):
+    """Return the recordings and labels of the training subjects, and of the test subjects."""
     with np.load(data / "activity" / "hapt.npz") as arrays:
         cuts = np.flatnonzero(np.diff(arrays["recording"])) + 1
         X, y = np.split(arrays["X"].T, cuts, axis=1), np.split(arrays["y"], cuts)
         is_test = np.isin(arrays["subject"][np.r_[0, cuts]], arrays["test_subjects"])
-    (X, y), (X_test, y_test) = (
-        ([X[i] for i in part], [y[i] for i in part])
-        for part in map(np.flatnonzero, (~is_test, is_test))
-    )
+    parts = map(np.flatnonzero, (~is_test, is_test))
+    return [([X[i] for i in part], [y[i] for i in part]) for part in parts]
+
+
+def on_activity(data, models):
+    (X, y), (X_test, y_test) = load_activity(data)
 
     def row(model):
         seconds = timed(lambda: model.fit(X, y))[1]

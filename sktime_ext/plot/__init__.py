@@ -1,5 +1,6 @@
 """Plots of fitted estimators, in the manner of scikit-learn's displays; they need matplotlib."""
 
+from ._anomalies import AnomalyDisplay
 from ._event_forecasts import ForecastDisplay, InfluenceDisplay
 from ._events import GoodnessOfFitDisplay, IntensityDisplay
 from ._intervals import IntervalDisplay
@@ -9,6 +10,7 @@ from ._series import ReconstructionDisplay, SpectrogramDisplay
 from ._tables import TimeKernelDisplay, WhiteningDisplay
 
 __all__ = [
+    "AnomalyDisplay",
     "AttentionDisplay",
     "ForecastDisplay",
     "GoodnessOfFitDisplay",

@@ -129,7 +129,7 @@ class OcclusionDisplay(Display):
         defaults |= {} if "norm" in style else {"vmin": -limit, "vmax": limit}
         self.images_ = []
         for channel, panel in zip(self.channels_, panels, strict=True):
-            _draw_channel(panel, series[channel], color="black")
+            draw_channel(panel, series[channel], color="black")
             extent = -0.5, end, *panel.get_ylim()
             self.images_.append(panel.imshow(support[[channel]], extent=extent, **defaults | style))
             name = f"Channel {channel}" if self.names is None else self.names[channel]
@@ -245,9 +245,9 @@ class SegmentationDisplay(Display):
         """
         series, n_classes = np.atleast_2d(self.series), len(self.classes)
         top, bottom = self._open(ax, 2, size=(9, max(4.5, 0.45 * min(n_classes, 30))))
-        lines = [_draw_channel(top, channel) for channel in series]
+        lines = [draw_channel(top, channel) for channel in series]
         if self.names is not None and len(series) <= N_COLORS:
-            _legend_above(top, lines, list(map(literal, self.names)))
+            legend_above(top, lines, list(map(literal, self.names)))
         defaults: dict[str, Any] = {"cmap": "Blues", "aspect": "auto", "interpolation": "nearest"}
         defaults |= {} if "norm" in style else {"vmin": 0, "vmax": 1}
         self.image_ = bottom.imshow(self.probabilities, **defaults | style)
@@ -257,7 +257,7 @@ class SegmentationDisplay(Display):
             rows = {label: row for row, label in enumerate(np.asarray(self.classes).tolist())}
             true = [rows.get(label, np.nan) for label in np.asarray(self.labels).tolist()]
             self.lines_ += bottom.step(times, true, "--", where="mid", color="black", linewidth=1)
-        _legend_above(bottom, self.lines_, ["Predicted", "True"][: len(self.lines_)])
+        legend_above(bottom, self.lines_, ["Predicted", "True"][: len(self.lines_)])
         bottom.set_yticks(range(n_classes), list(map(literal, self.classes)))
         bottom.set(xlabel="Time point", xlim=(-0.5, len(times) - 0.5))
         top.sharex(bottom)
@@ -268,13 +268,13 @@ class SegmentationDisplay(Display):
         return self
 
 
-def _draw_channel(ax: Any, values: np.ndarray, **style: Any) -> Any:
+def draw_channel(ax: Any, values: np.ndarray, **style: Any) -> Any:
     """Draw a line. A reading between two gaps has no line, so it gets a dot."""
     present = np.pad(~np.isnan(values), 1)
     alone = present[1:-1] & ~present[:-2] & ~present[2:]
     return ax.plot(values, linewidth=0.8, marker=".", markevery=alone, **style)[0]
 
 
-def _legend_above(ax: Any, lines: list[Any], labels: list[str]) -> None:
+def legend_above(ax: Any, lines: list[Any], labels: list[str]) -> None:
     place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
     ax.legend(lines, labels, ncols=5, frameon=False, **place)

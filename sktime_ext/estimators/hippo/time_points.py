@@ -14,11 +14,9 @@ from ..._inputs.series.cases import Cases
 from ..._inputs.series.targets import UNLABELLED, check_classes, read_point_numbers
 from ..._inputs.weights import class_weights, read_groups, read_weights
 from .._segmenter import SegmenterMixin
-from .base import QuickEstimator
+from .base import MAX_WINDOW, QuickEstimator
 from .point_model import Sample, as_targets, fit_labels, fit_numbers, map_outputs, outlying_points
 from .point_stream import PointStream
-
-MAX_WINDOW = 2**20
 
 
 class _PointModel(QuickEstimator):

@@ -1,0 +1,1 @@
+"""How unusual the windows of a recording are, and when that is enough for an alarm."""
