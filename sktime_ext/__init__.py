@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         HiPPORegressor,
         HiPPOSegmenter,
     )
+    from .estimators.hippo.forecaster import HiPPOForecaster
     from .transformers.bochner import BochnerTimeEncoder
     from .transformers.event_featurizer import EventFeaturizer
     from .transformers.hippo import HiPPOFeaturizer, hippo_matrices
@@ -35,6 +36,7 @@ __all__ = [
     "HiPPOClassifier",
     "HiPPOFeaturizer",
     "HiPPOFilterBank",
+    "HiPPOForecaster",
     "HiPPOPointRegressor",
     "HiPPORegressor",
     "HiPPOSegmenter",
@@ -57,8 +59,9 @@ _MODULES = {
     "HiPPOClassifier": ".estimators.hippo",
     "HiPPOFeaturizer": ".transformers.hippo",
     "HiPPOFilterBank": ".transformers.hippo_filter_bank",
-    "HiPPORegressor": ".estimators.hippo",
+    "HiPPOForecaster": ".estimators.hippo.forecaster",
     "HiPPOPointRegressor": ".estimators.hippo",
+    "HiPPORegressor": ".estimators.hippo",
     "HiPPOSegmenter": ".estimators.hippo",
     "STFTFeaturizer": ".transformers.stft",
     "SlidingDFT": ".transformers.sliding_dft",

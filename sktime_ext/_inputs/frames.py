@@ -8,7 +8,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, get_polars, is_into_dataframe
+from narwhals.dependencies import get_pandas, get_polars, get_pyarrow, is_into_dataframe
 from narwhals.exceptions import DuplicateError
 
 from .arrays import as_array, is_plain_table, is_tensor
@@ -66,7 +66,7 @@ def column_cells(table: Any) -> list[np.ndarray]:
 
 
 def plain_numbers(table: Any, *, nullable: bool = False) -> np.ndarray | None:
-    """Return the values of a pandas or polars frame that holds only numbers, and else None.
+    """Return the values of a pandas, polars or pyarrow table that holds only numbers, and else None.
 
     Such a frame needs no decisions, and narwhals would take longer than a small transform.
     `nullable` says that it probably `is_nullable`, which only changes the time taken.
@@ -74,6 +74,10 @@ def plain_numbers(table: Any, *, nullable: bool = False) -> np.ndarray | None:
     values, library = None, _library(table)
     if library == "polars" and all(dtype.is_numeric() for dtype in table.dtypes):
         values = table.to_numpy()
+    elif library == "pyarrow":
+        types = get_pyarrow().types
+        if all(types.is_floating(each) or types.is_integer(each) for each in table.schema.types):
+            values = np.array([column.to_numpy() for column in table.columns]).T
     elif library == "pandas":
         values = None if nullable else table.to_numpy()  # quicker than asking for the types
         if values is None or values.dtype == object:
@@ -152,14 +156,15 @@ def is_series_cell(cell: Any) -> bool:
 
 
 def _library(table: Any) -> str | None:
-    """Return "pandas" or "polars" for their frames. A list of cases asks this many times."""
+    """Return "pandas", "polars" or "pyarrow" for their tables. Lists ask this for each case."""
     return _library_of_type(table.__class__)
 
 
 @lru_cache(maxsize=64)
 def _library_of_type(kind: type) -> str | None:
-    for module in filter(None, [get_pandas(), get_polars()]):
-        if issubclass(kind, module.DataFrame):
+    tables = (get_pandas(), "DataFrame"), (get_polars(), "DataFrame"), (get_pyarrow(), "Table")
+    for module, name in tables:
+        if module and issubclass(kind, getattr(module, name)):
             return module.__name__
     return None
 

@@ -32,7 +32,8 @@ from .._training.fit import Settings, fit_module
 from ._contrastive import ContrastiveTask, TwoTowers, WhitenedPairs
 
 MAX_BATCH_SIZE = 16_384  # a step holds several matrices of its square
-_HELD_OUT = 500  # pairs: enough to compare settings by their loss, since each meets all the others
+# Pairs. Each is compared with all the others, so this many give a precise loss.
+_HELD_OUT = 500
 _N_FOLDS = 5
 _FEWEST_TO_CHOOSE = 25  # distinct pairs
 _FEWEST_TO_REFINE = 500
@@ -332,7 +333,8 @@ class ContrastiveAligner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
                     start, pairs, usable & ~valid, valid, temperature, seed
                 )
                 self.refinement_ = closed_form.best_share(start, end, choice.anchor, held_out)
-                # Training again on all pairs doubles the time, which a few more do not repay.
+                # Training again on all pairs doubles the time, and gains little if few were held
+                # out.
                 if self.refinement_ and valid.sum() <= 0.1 * usable.sum():
                     return closed_form.part_way(start, end, self.refinement_), choice.anchor
         start = choice.maps(closed_form.summarise(pairs, usable), width)

@@ -77,7 +77,7 @@ class Augmentation(Stochastic):
     def distort(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Return the same, and the fractional place in the old case that each time point shows."""
         n_cases, n_timepoints, n_channels = x.shape
-        # Some cases are barely changed, so the true ones stay the likeliest.
+        # Some cases are barely changed, so that undistorted ones stay the most likely.
         size = 2 * self.strength * x.new_empty(n_cases, 1, 1).uniform_(generator=self.generator)
 
         def noise(name: str, *shape: int) -> Tensor:

@@ -68,7 +68,7 @@ class RelativeSelfAttention(nn.Module):
         """Map packed frames ``(n_valid_frames, d_model)`` to the same shape."""
         n_cases, n_frames = packing.shape
         qkv = packing.unpack(self.qkv(self.norm(frames)))
-        # Heads come first, so that one product a head scores the lags of all the cases.
+        # Heads come first, so that one matrix product per head scores all relative positions.
         q, k, v = qkv.unflatten(2, (3, self.n_heads, -1)).permute(2, 3, 0, 1, 4).contiguous()
         lags = self.position(_lag_encoding(n_frames, frames)) * q.shape[-1] ** -0.5
         lags = lags.unflatten(1, (self.n_heads, -1)).permute(1, 2, 0)

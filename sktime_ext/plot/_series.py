@@ -258,7 +258,7 @@ class ReconstructionDisplay(Display):
             ax.step(self.times, self.values, where="pre", color="0.7", linewidth=1, label="Series")
         style = {"label": literal(self.name)} | style
         (self.line_,) = ax.plot(self.memory_times, self.memory_values, **style)
-        # A fading memory swings far out where it has all but forgotten.
+        # A fading memory's reconstruction diverges in the distant past.
         low, high = float(self.values.min()), float(self.values.max())
         if high > low:
             bottom, top = ax.get_ylim()

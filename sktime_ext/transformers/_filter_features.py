@@ -31,7 +31,7 @@ def count_features(n_features: int | str, n_cases: int) -> int:
     """Resolve the ``n_features`` parameter."""
     if n_features != "auto":
         return int(n_features)
-    # Falling to meet the cases at `_MANY_CASES`, so that no one case more changes the model much.
+    # The count falls smoothly to `_MANY_CASES`, so that one more case never changes the model much.
     falling = max(_MANY_CASES**3 // n_cases**2, _MANY_CASES)
     return max(_FEWEST_FEATURES, min(_FEATURES, falling, _MOST_TABLE_VALUES // n_cases))
 

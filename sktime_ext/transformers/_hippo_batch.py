@@ -17,7 +17,7 @@ from .._numerics.hippo.projection import project_cases, project_part
 from .._numerics.threads import map_blocks
 
 _MIN_PRODUCT_ROWS = 32  # with fewer, working out the weights costs more than they save
-_MIN_LEGS_FRAMES = 1500  # per chunk, to repay setting it up
+_MIN_LEGS_FRAMES = 1500  # per chunk; with fewer, the setup takes longer than it saves
 
 
 def diverged(name: str) -> ValueError:
@@ -53,7 +53,7 @@ class Batch:
             if np.isfinite(out).all():
                 return out
             groups = [group for group in groups if not np.isfinite(out[group]).all()]
-        # A single group lends the threads to its own parts.
+        # With a single group, the threads share its parts.
         n_inner = self.n_threads if len(groups) == 1 else 1
         map_blocks(partial(self._finish_group, out, n_inner), groups, self.n_threads)
         return out
@@ -174,7 +174,7 @@ class Batch:
             return settings.is_exact and step_rows(rows, out)
         if not (_keeps_window(settings) or weights.fits(settings, length)):
             return False
-        bank = weights.filter_bank(settings, length)
+        bank = weights.state_filters(settings, length)
         step = bank.hop * max(2, LARGE_BLOCK // (4 * len(rows) * settings.order * bank.hop))
         starts = range(0, length, step)
         map_blocks(lambda k: bank.apply(rows, k, min(k + step, length), out), starts, n_threads)

@@ -342,8 +342,8 @@ class STFTFeaturizer(SeriesFeaturizer):
             check_values(cases)
             raise too_large(cases.dtype)
         powers = variances if variances.any() else offsets if offsets.any() else np.ones(1)
-        # A series that has all but died away is silence, not a level to make room for. That is
-        # judged against the median, so that one outlier does not silence all other cases.
+        # A series that is nearly silent does not lower the floor. Silence is judged against the
+        # median, so that one loud outlier does not make all other cases count as silent.
         typical = np.quantile(powers[powers > 0], 0.5, method="higher")
         quietest = powers[powers > 1e-26 * typical].min()
         gain = self.window_ @ self.window_

@@ -15,12 +15,12 @@ from .retrieval import TEMPERATURES, Pairs, contrastive_losses
 # held-out loss is clearly lower: small differences in that loss do not predict retrieval.
 _ODDS = 1.0, 0.2, 0.003, 3.0  # of the shrinkage, as multiples of the columns per pair
 _POWERS = 2.7, 1.5, 0.6  # of the singular values
-# The weakest component gives way to a constant of this size, as a share of a typical row's length.
-# Scaling to unit length then keeps some of what the length says, which partners agree on.
+# The weakest component is replaced by a constant, at this share of a typical row's length. Scaling
+# to unit length then keeps some information on the length, which is alike within a pair.
 _ANCHORS = 0.8, 0.0
-_FEWEST_FOR_ANCHOR = 16  # components; fewer cannot spare one
+_FEWEST_FOR_ANCHOR = 16  # with fewer components, none can be given up
 _CLEARLY_LOWER = 0.85
-# Training does best somewhat above the temperature at which the closed form's loss is least.
+# Training is most accurate somewhat above the temperature that minimizes the closed form's loss.
 _WARMER = 1.4
 _UNIT_RATIO = 8  # a column further than this from the median deviation is in other units
 
@@ -200,7 +200,7 @@ def held_out_losses(maps: Maps, pairs: Pairs) -> np.ndarray:
 def _side(X: np.ndarray, used: np.ndarray) -> Side:
     moments = measure(X, None if used.all() else used.astype(np.float64), 0, None)
     assert moments is not None
-    # Shrinkage toward one variance would erase columns in small units. Rescale the odd ones.
+    # Shrinkage toward one variance would erase columns in small units, so those are rescaled.
     spread = np.sqrt(moments.variances)
     factors = np.ones(len(spread))
     if spread.any():

@@ -136,7 +136,7 @@ def _gain(x: np.ndarray, curve: np.ndarray) -> float:
 @inner
 def _interpolate(x: np.ndarray, curve: np.ndarray, gain: float) -> None:
     """Fill with `gain` times the curve, and a line for what that leaves."""
-    previous, before = -1, 0.0  # the last reading so far, and what the curve leaves of it
+    previous, before = -1, 0.0  # the last reading so far, and its residual from the curve
     for t in range(len(x)):
         if np.isnan(x[t]):
             continue
@@ -156,7 +156,8 @@ def _copies_suit(
 ) -> bool:
     """Say whether copies would restore known readings nearly as well as interpolation."""
     line_error = copy_error = 0.0
-    odd_step = max(1, len(read) // rule.n_trials) | 1  # visits all phases of an alternation
+    # An odd step visits both phases of an alternating signal.
+    odd_step = max(1, len(read) // rule.n_trials) | 1
     for t in range(1, len(read) - 1, odd_step):
         bend = _bend(read, t)
         if np.isnan(bend):

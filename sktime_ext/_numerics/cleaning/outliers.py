@@ -8,7 +8,7 @@ import numpy as np
 
 from ..blocks import SAMPLE_ROWS
 
-FEWEST_VALUES = 12  # with fewer there is no telling which are the outliers
+FEWEST_VALUES = 12  # fewer values do not show which are outliers
 GAP = 4.0  # in ranges of the other values; under one lognormal sample in 50 has so wide a gap
 
 
@@ -30,7 +30,7 @@ def fences(values: np.ndarray) -> tuple[float, float]:
     n_outer, tenth = 1 + n // 100, n // 10
     ordered = np.sort(values).astype(np.float64, copy=False)
     whole, middle = (ordered[-1 - k] - ordered[k] for k in (n_outer, tenth))
-    if middle == 0:  # nearly all values are the same, so the others are all that there is to learn
+    if middle == 0:  # nearly all values are equal, so the others carry all the information
         return -np.inf, np.inf
     # The two ranges of a Gaussian are as 1.8 to 1. A heavier tail leaves wide gaps by itself.
     factor = GAP * max(1.0, whole / middle / 1.8) ** 1.5

@@ -25,7 +25,7 @@ def plan_quantiles(length: int, most_columns: int) -> np.ndarray:
     widths, counts = min(length, _MOST_CELLS) >> levels, 2 ** (levels + 1) - 1
     plan = np.column_stack([widths, counts, -(-widths // _CELLS_PER_QUANTILE)])
     plan = plan[(widths > 0) & (len(VIEWS) * counts.cumsum() <= most_columns)]
-    while count_quantiles(plan) > most_columns:  # the level with the most columns gives way
+    while count_quantiles(plan) > most_columns:  # the level with the most columns is thinned
         plan[(plan[:, 1] * (plan[:, 2] - 1)).argmax(), 2] -= 1
     return plan
 

@@ -7,7 +7,7 @@ import numpy as np
 from .frames import project_frames
 from .measures import WINDOWED, Settings
 from .steps import has_diverged, step_frames
-from .weights import filter_bank
+from .weights import state_filters
 
 _MAX_HELD = 128  # samples that legs and lagt hold back, so that rounding does not build up by step
 _FILTER_COST = 60  # of one filtered value, in samples projected one by one
@@ -87,7 +87,7 @@ def _advance_window(
         held = np.repeat(values, np.diff(np.maximum(edges, origin)).astype(np.intp))
         states = np.zeros((1, settings.order, length + 1))  # with the state before any sample
         ends = (edges[counts] - origin).astype(np.intp)
-        filter_bank(settings, length + 1).apply(
+        state_filters(settings, length + 1).apply(
             np.append(0, held)[None], ends[0], length + 1, states
         )
         frames = states[0].take(ends, axis=1)

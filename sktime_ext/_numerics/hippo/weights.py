@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..stft.filter_bank import FilterBank
+from ..stft.fir import FirFilters
 from .measures import Settings
 from .projection import sample_weights
 from .steps import step_frames, unit_step
@@ -23,12 +23,12 @@ def final_weights(settings: Settings, length: int) -> np.ndarray:
     return np.ascontiguousarray((left[:-1] - left[1:])[::-1])
 
 
-def filter_bank(settings: Settings, length: int) -> FilterBank:
+def state_filters(settings: Settings, length: int) -> FirFilters:
     """Return the filters that give each state of a series of `length`; not for legs."""
     rounded = 1 << (length - 1).bit_length()
     if min(rounded, settings.reach) * settings.order <= MAX_WEIGHTS:
-        return _small_bank(settings, rounded)
-    return FilterBank(final_weights.__wrapped__(settings, length), length)
+        return _cached_filters(settings, rounded)
+    return FirFilters(final_weights.__wrapped__(settings, length), length)
 
 
 def fits(settings: Settings, length: int) -> bool:
@@ -41,8 +41,8 @@ def fits(settings: Settings, length: int) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _small_bank(settings: Settings, length: int) -> FilterBank:
-    return FilterBank(final_weights(settings, length), length)
+def _cached_filters(settings: Settings, length: int) -> FirFilters:
+    return FirFilters(final_weights(settings, length), length)
 
 
 def _fade(settings: Settings, length: int) -> np.ndarray:

@@ -36,7 +36,7 @@ def step_tokens(values: np.ndarray) -> np.ndarray:
 def find_recordings(tokens: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the number of each case's recording, and the time point at which it starts there."""
     n_cases = len(bounds) - 1
-    # One pair of a case and a place in a thousand data sets has this many bits in common by chance.
+    # A match of this many bits occurs by chance about once in a thousand data sets.
     least_bits = np.log2(1000.0 * n_cases * len(tokens))
     counts = np.bincount(tokens)
     bits, occurring = np.empty(len(counts)), (counts > 0).nonzero()
@@ -77,7 +77,8 @@ def _link_cases(
             x, end = tokens[bounds[case] : ends[case]], 0
             for t in range(len(x)):
                 hashes[t + 1] = (hashes[t] + np.uint64(x[t] + 1)) * _MIX
-                # A run of one token, as in a flat stretch, is no more surprising than its start.
+                # A run of one token, as in a flat stretch, carries no more information than its
+                # first.
                 surprise[t + 1] = surprise[t] + (bits[x[t]] if t and x[t] != x[t - 1] else 0.0)
             for t in range(0 if first_pass else 1, min(len(x), 1) if first_pass else len(x)):
                 while end <= len(x) and surprise[end] - surprise[t + 1] < least_bits:

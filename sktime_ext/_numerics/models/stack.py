@@ -95,7 +95,7 @@ def fit_for_classes(
     """
     weights, folds, evidence = rows
     shares = np.average(targets, axis=0, weights=weights)
-    # Scores are taken against the training rows' mean, which would give a held-out label away.
+    # Scores are relative to each fold's training mean, since that mean leaks the held-out labels.
     baseline = training_means(targets, weights, folds)
     gain = np.array([logit_per_share(shares if exclusive else np.r_[s, 1 - s]) for s in shares])
     stack, chances = _start_stack(tables, targets, rows, True, run)
@@ -103,7 +103,8 @@ def fit_for_classes(
     for name in [name for name in FOR_CLASSES if name in tables]:
         run.report()
         table = tables.pop(name).reshape(len(targets), -1)
-        # Risk factors lie in these small tables. On the others the step would double the time.
+        # The logistic step helps on the small tables of summaries. On the others it would double
+        # the time.
         if name in ("ranks", "samples") and exclusive and len(shares) == 2 and shares.all():
             model, logits = fit_logistic(table, targets, rows)
         else:
@@ -153,7 +154,7 @@ def fit_for_numbers(
     y = (targets - mean) / scale
     line, on_line, form = _fit_line(tables, y, rows)
     rest = y - on_line - np.average(y - on_line, axis=0, weights=weights)
-    # Both outputs have deviation 1, so that they have the same say in the forest's splits.
+    # Both outputs have deviation 1, so that they weigh equally in the forest's splits.
     units = np.r_[np.ones(len(mean)), _deviations(rest, weights)]
     both = np.hstack([y, rest]) / units
     stack, predicted = _start_stack(tables, both, rows, False, run)

@@ -1,6 +1,6 @@
 """Gradient boosting of oblivious trees (as CatBoost has them), with held-out predictions.
 
-All nodes of one depth ask the same question, so a tree runs on many time points at once. Trees find
+All nodes of one depth have the same split, so a tree runs on many time points at once. Trees find
 the thresholds and interactions of a calendar or a setting, which smooth units blur.
 """
 
@@ -19,7 +19,7 @@ _DEPTH, _N_BINS = 6, 32
 _N_TREES, _RATE = 150, 0.2  # for each fold; half the rate gains under 1%, in twice the time
 _TRIED_ROWS = 48  # of the table, for each tree
 _LEAF_PRIOR = 20.0  # points' worth of zeros in each leaf, since neighbouring points are alike
-_BACKFITS = 4  # passes that separate the effects of correlated answers
+_BACKFITS = 4  # passes that separate the effects of correlated splits
 
 
 class Trees(NamedTuple):
@@ -120,7 +120,7 @@ def _boost(
                 0,
                 weights[point] * complex(y[point] - predicted[point], curvature),
             )
-        # A third of the points choose the questions, and all of them the answers.
+        # A third of the points choose the splits, and all of them the leaves' values.
         some = slice(tree % 3 * n_trained // 3, (tree % 3 + 1) * n_trained // 3)
         for depth in range(_DEPTH):
             best = np.float32(-1)
@@ -149,7 +149,7 @@ def _boost(
 
 @kernel
 def _newton_steps(sums: np.ndarray) -> np.ndarray:
-    """Return each leaf's step, shrunk toward the sum of its answers' separate effects.
+    """Return each leaf's step, shrunk toward the sum of its splits' separate effects.
 
     So a leaf that training never reached, such as next year's summer, still gets those effects.
     """

@@ -13,7 +13,7 @@ import numpy as np
 from ..kernels import inner
 from ..simd.lanes import full, load, store
 
-# Past these, the work no longer fits the cache, or a butterfly's quadratic cost tells.
+# Above these sizes the work leaves the cache, or a butterfly's quadratic cost dominates.
 MAX_SIZE = 2**14
 _RADICES = (*range(3, 512, 2), 4, 2)
 

@@ -168,7 +168,7 @@ class FrameBlocks:
         framing = self._function.framing
         case, channel = divmod(piece.row, self._n_channels)
         start = piece.first * framing.hop - framing.pad
-        # Samples between frames and after the last one come along, so that all get checked.
+        # Samples between frames and after the last one are included, so that all are checked.
         stop = piece.stop * framing.hop - framing.pad + framing.n_fft
         samples = self._data[case][channel, max(start, 0) : stop].astype(self._function.real)
         counts = np.array([piece.stop - piece.first])

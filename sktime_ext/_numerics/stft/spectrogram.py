@@ -229,7 +229,7 @@ def _spectra(
             store(out, k * stride + tile, load(values, k))
             check = check + load(values, k) * 0
     store(work, 0, check)
-    total = 0.0  # every value went in times 0, which leaves only NaN to show
+    total = 0.0  # every value was added times 0, so the result is NaN only if one was not finite
     for lane in range(n_lanes):
         total += work[lane]
     return out.reshape(n_bins, stride * n_lanes), total == 0
@@ -277,4 +277,4 @@ def _decibels(values: np.ndarray, n_values: int, floor: float, exponent: int) ->
             tail = tail + y * (y * (y * (y * (y * (1 / 19) + 1 / 17) + 1 / 15) + 1 / 13) + 1 / 11)
         atanh = z * (y * (y * (y * (y * tail + 1 / 7) + 1 / 5) + 1 / 3) + 1)
         level = atanh * (20 / math.log(10)) + (e - exponent) * (10 * math.log10(2))
-        store(values, k, level + power * 0)  # the last term hands on an overflow, as NaN
+        store(values, k, level + power * 0)  # the last term propagates an overflow as NaN

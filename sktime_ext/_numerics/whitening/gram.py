@@ -14,7 +14,7 @@ _TILE = 6  # rows of the result at a time: as many sums as 16 registers of 256 b
 # Rows of X. A panel then fits the first-level cache, and an odd count spreads over its sets.
 _BLOCK = 383
 _PART = 2**13  # rows per task, which outweighs making and adding a d x d total
-# Wider blocks leave the second-level cache, and smaller jobs do not repay loading the kernel.
+# Wider blocks leave the second-level cache, and smaller jobs are quicker than loading the kernel.
 _WIDTHS = range(64, 1025)
 _FEWEST_PRODUCTS = 2**31
 

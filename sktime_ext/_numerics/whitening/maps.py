@@ -14,9 +14,9 @@ from .shrinkage import ENOUGH_ROWS, few_rows, ledoit_wolf
 
 # Correlation eigenvalues below this share of the largest are rounding error of the arithmetic.
 _NULL_SHARE = 1e-13
-# The share of its variance that a float32 column may owe to the sums that computed it.
+# The share of a float32 column's variance that can be rounding error from computing it.
 _SINGLE_ERROR = 2e-11
-_MOST_MULTIPLIED_OUT = 4096  # columns; past this, few-rows shrinkage keeps a root as a root
+_MOST_MULTIPLIED_OUT = 4096  # with more columns, few-rows shrinkage keeps the covariance in factors
 _EIGH_SHARE = 1e-8  # eigh finds eigenvalues down to this share of the largest to eight digits
 
 

@@ -159,7 +159,7 @@ def _central_products(
         step = (centre + products[-1, :d] / products[-1, -1]) - centre
         return centre + step, _moved(products, step)
 
-    # float32 products take half the time. The first rows show early if they will not do.
+    # float32 products take half the time. The first rows show whether they are precise enough.
     if X.dtype == np.float32 and n_squares == 0 and n > max(8 * d, 4096):
         single, n_first = centre.astype(np.float32), 3 * d + 64
         products = sum_rows(single, slice(n_first))

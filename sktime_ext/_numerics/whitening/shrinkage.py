@@ -36,7 +36,7 @@ def few_rows(values: np.ndarray, n: float, d: int) -> FewRows:
     kept = (1 - _SHARES)[:, None] * values
     fitted = (kept / (kept + _SHARES[:, None])).sum(axis=1)  # effective degrees of freedom
     variances = fitted / np.maximum(1 - fitted / freedom, 1e-12) / (1 - _SHARES) / d
-    # The aim rises to meet the variance that no shrinkage gives at `ENOUGH_ROWS`.
+    # The target variance rises to that of unshrunk whitening at `ENOUGH_ROWS`.
     highest = ENOUGH_ROWS / (ENOUGH_ROWS - 1)
     aim = np.interp(n / d, [1, ENOUGH_ROWS], [_LOW_VARIANCE, highest])
     reached = variances <= aim

@@ -52,7 +52,7 @@ class Blend(NamedTuple):
 
 
 def temper(logits: np.ndarray) -> np.ndarray:
-    """Mix the probabilities evenly with uniform ones, so that the network can veto no class."""
+    """Mix the probabilities evenly with uniform ones, so that the network cannot rule a class out."""
     return np.logaddexp(log_softmax(logits, axis=1), -np.log(logits.shape[1]))
 
 
@@ -79,7 +79,7 @@ def fit_blend(outputs: np.ndarray, y: np.ndarray, evidence: np.ndarray) -> Blend
         blended, alone = (
             evidence @ np.square(p - y.ravel()) for p in (weights @ outputs, outputs[1])
         )
-        # The more the network gains, the less is the quick model trusted to replace it.
+        # Beyond the training range, weight moves to the quick model in proportion to its accuracy.
         return Blend(*np.r_[weights, min(blended / (alone + 1e-12), 1)].tolist())
 
     if y.ndim == 1:

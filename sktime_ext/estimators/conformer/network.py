@@ -90,7 +90,8 @@ class SegmentNetwork(Backbone):
         frames, counts = self.encode(**inputs)
         logits = self.head(frames)
         if (valid := counts.mask(frames.shape[1])) is not None:
-            # A case's last points would lean toward the padding, so its last frame goes on there.
+            # Interpolation would mix padding into a case's last points, so its last frame is
+            # repeated there.
             last = logits.take_along_dim((counts.tensor - 1)[:, None, None], 1)
             logits = logits.where(valid[..., None], last)
         by_point = F.interpolate(logits.mT, scale_factor=self.subsampling.factor, mode="linear")

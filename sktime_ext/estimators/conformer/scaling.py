@@ -118,7 +118,7 @@ def scale_cases(cases: Series, scaling: Scaling, dtype: str = "f4") -> Scaled:
     interpolate_gaps(values, bounds)
     x = _pad(values, lengths)
     if scaling["curve"] is not None and scaling["curve_scale"] is not None:
-        # The curve ends flat, under a case that is longer.
+        # For a longer case, the curve is extended with its last value.
         curve = scaling["curve"].take(np.arange(lengths.max()), axis=1, mode="clip")
         difference = (x - curve.T) / scaling["curve_scale"]
         x = np.concatenate([x, _soften(difference, scaling["soft_clip"])], axis=2)
@@ -188,7 +188,8 @@ def _measure_statistics(statistics: np.ndarray) -> dict[str, np.ndarray]:
     centre = quantile(statistics, 0.5)
     spread = np.maximum(_robust_rms(statistics - centre), LEAST_SPREAD)
     low, high = trimmed_range(statistics, _OUTER_CASES)
-    # Room for a rare class or an extreme target, but none for values the network never saw.
+    # The limits leave room for a rare class or an extreme target, and clip values far outside
+    # training.
     room = np.maximum(high - low, spread)
     return {
         "knee": knee,

@@ -88,7 +88,7 @@ def _harmless_changes(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     differences = np.random.default_rng(0).permutation(_differences_within(rows, targets[:, 0]))
     differences = differences[:_N_DIFFERENCES]
     changes[: len(differences)] = differences / np.sqrt(max(len(differences), 1))
-    # What is harmless to the first target may be all there is to another.
+    # A distortion that is harmless to one target may erase another, so all are checked.
     for target in targets.T[1:]:
         if len(others := _differences_within(rows, target)):
             size, allowed = np.linalg.norm(changes, axis=0), np.sqrt(np.mean(others**2, axis=0))

@@ -136,7 +136,7 @@ class WholeSeriesConformer(BaseConformer):
         # Without a random_state a fit that resumes from a checkpoint must still find its cases.
         seed = 0 if self.random_state is None else draw_seed(self.random_state)
         left_out, dependence = self._fit_quick(data, n_outputs, new_head, seed)
-        # Held-out cases are new to a new network only, or to one whose targets are new.
+        # Cases can be held out only if the network, or its last layer, is new.
         left_out = left_out if self.blend == "auto" and new_head else None
         train = CaseItems(
             self._batches(data), _strata(data), data.cases.lengths, dependence=dependence
@@ -203,7 +203,7 @@ class WholeSeriesConformer(BaseConformer):
         """Add a quick model to `_quick_`. Return its held-out outputs, and the cases' folds."""
         cases, y, weight, groups = data
         self._quick_ = [] if new_head or self.blend == 0 else self._quick_
-        # A warm start on some of the classes keeps to the models that know them all.
+        # A warm start on some of the classes keeps only the quick models that were fitted on all.
         if self.blend == 0 or (data.kind == "classes" and len(np.unique(y)) < n_outputs):
             strata = y if data.kind == "classes" else np.zeros(len(y), int)
             return None, find_dependence(cases, strata, groups, self.n_threads)
@@ -226,7 +226,7 @@ class WholeSeriesConformer(BaseConformer):
         if isinstance(batch_size, str):
             batch_size = sizing.auto_batch_size(cases.lengths, cases.n_channels, self.subsampling_)
         stopping = {}
-        # "auto" splits cases off for numbers only.
+        # "auto" holds out validation cases for regression only.
         if self.early_stopping == "auto" and validation and validation.indices is not None:
             score = partial(cautious_squared_error, n_cases=len(validation.indices))
             stopping = {"epoch_score": score, "patience": _NOISY_PATIENCE}

@@ -47,8 +47,8 @@ def find_dependence(
         shared = _share_between_groups(lowest, numbers)
     else:
         (folds, n_alike), shared = _overlap_folds(cases.take(distinct), lowest, n_threads), 0.0
-    # Alike cases are worth more than one and fewer than all of them, and the root is halfway. But
-    # cases that must all have one class are worth one.
+    # A group of n similar cases counts as the root of n independent ones. Cases that must all have
+    # one class count as one.
     return Dependence(distinct, copy_of, folds, 1 / max(n_alike**0.5, 1 + (n_alike - 1) * shared))
 
 

@@ -11,7 +11,7 @@ from ..simd.lanes import aligned_empty, load, store
 from .fft import MAX_SIZE, Plan, make_plan, rfft
 
 
-class FilterBank:
+class FirFilters:
     """Filters with (n_taps, n_filters) `taps`, oldest first, for about `n_outputs` at a time."""
 
     def __init__(self, taps: np.ndarray, n_outputs: int) -> None:
