@@ -156,7 +156,7 @@ def scale(data):
     n_series, length, rng = 100_000, 200, np.random.default_rng(0)
     days = pd.date_range("2024-01-01", periods=length)
     X = pd.DataFrame({"item": np.arange(n_series).repeat(length), "day": np.tile(days, n_series)})
-    y = rng.poisson(np.outer(rng.lognormal(2, 2, n_series), 1 + (days.dayofweek > 4))).ravel()
+    y = rng.poisson(np.outer(rng.lognormal(2, 2, n_series), 1 + (days.day_of_week > 4))).ravel()
     warm_up()
     model, fit = timed(partial(HiPPOForecaster(series="item", verbose=False).fit, X, y))
     predict = timed(lambda: model.predict(model.future()))[1]

@@ -22,6 +22,11 @@ class Covariate(NamedTuple):
     mean: float
     deviation: float
 
+    @property
+    def width(self) -> int:
+        """The number of columns that it expands to."""
+        return 1 if self.categories is None else len(self.categories)
+
 
 def fit_covariate(column: nw.Series) -> Covariate:
     """Return the categories of a column, or the scale of its numbers."""

@@ -35,18 +35,14 @@ def describe_origins(
     def fading(values: np.ndarray, rate: float) -> np.ndarray:
         return _fading_means(values, rate, bounds, origins)
 
-    def changes(lag: int) -> np.ndarray:
-        earlier = np.arange(len(y)) - lag
-        is_known = (earlier >= starts) & ~np.isnan(y)
-        return np.where(
-            is_known, smoothed.plain - smoothed.plain.take(earlier, mode="clip"), np.nan
-        )
-
     def since(is_marked: np.ndarray) -> np.ndarray:
         latest = np.maximum.accumulate(np.where(is_marked, np.arange(len(y)), starts))
         return np.log1p(np.minimum(origins - latest[origins], _UNIT_POINTS))
 
-    by_season = [changes(season) for season in [1, *seasons]]
+    by_season = [
+        np.where(np.isnan(y), np.nan, _changes(smoothed.plain, bounds, lag))
+        for lag in [1, *seasons]
+    ]
     seasonal = by_season[min(1, len(seasons))]
     counts = np.cumsum(np.r_[0, ~np.isnan(y)])
     counts = np.minimum(counts[origins + 1] - counts[starts[origins]], _UNIT_POINTS)
@@ -79,9 +75,39 @@ def describe_origins(
     return Origins(np.column_stack(features).astype(np.float32), units, expected)
 
 
+def recent_effects(
+    plain: np.ndarray,
+    added: np.ndarray,
+    bounds: np.ndarray,
+    origins: np.ndarray,
+    units: np.ndarray,
+    seasons: np.ndarray,
+    rate: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the fading means of y less its effects and of the effects, and the slope between them.
+
+    A slope of 0.5 says that the effects have lately been half as large again as was fitted.
+    """
+    lag, scales = seasons[0] if len(seasons) else 1, np.where(units > 0, units, np.inf)
+    rest, effect = _changes(plain, bounds, lag), _changes(added, bounds, lag)
+    means = (
+        _fading_means(each, rate, bounds, origins)
+        for each in (plain, added, rest * effect, effect**2)
+    )
+    level, usual, products, squares = means
+    return level, usual, products / (squares + 0.1 * scales**2)
+
+
 def in_units(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     """Return the rows of `values` over their `units`, within float32's range."""
     return (values / units[:, None]).clip(-1e9, 1e9).astype(np.float32)
+
+
+def _changes(values: np.ndarray, bounds: np.ndarray, lag: int) -> np.ndarray:
+    """Return each value less the one `lag` cells before it in its series, or else NaN."""
+    earlier = np.arange(len(values)) - lag
+    is_within = earlier >= bounds[:-1].repeat(np.diff(bounds))
+    return np.where(is_within, values - values.take(earlier, mode="clip"), np.nan)
 
 
 def _memories(

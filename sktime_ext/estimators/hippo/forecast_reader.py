@@ -10,12 +10,13 @@ from ..._inputs.panels.calendar import Calendar
 from ..._inputs.panels.covariates import Covariate, expand
 from ..._inputs.panels.history import Cells, History
 from ..._numerics.forecast.bank import Known
-from ..._numerics.forecast.features import describe_origins, in_units
+from ..._numerics.forecast.features import describe_origins, in_units, recent_effects
 from ..._numerics.forecast.smoothing import Requests, smooth
 
 _MOST_LOG_FACTOR = 3.0  # bounds the effect of a covariate far outside its range
 # As candidates, in units: the bound on the forecast itself, and a covariate's deviation.
 _MOST_OWN, _COVARIATE_SIZE = 8.0, 4.0
+_EFFECT_RATES = 0.01, 0.002  # at which the network is told how strong the effects have been of late
 
 
 class Rows(NamedTuple):
@@ -99,9 +100,23 @@ class Reader:
         smoothed = smooth(cells.y, past, cells.bounds, requests, seasons, self.shared, self.horizon)
         described = describe_origins(smoothed, cells.bounds, origins, seasons, self.horizon)
         bases, units = smoothed.forecasts[:, 0], described.units[origin_of]
-        others = smoothed.forecasts[:, 1:] - bases[:, None]
-        others = np.column_stack([others, ahead.added, ahead.added - past.added[at_origin], bases])
-        candidates = in_units(others, np.where(units > 0, units, np.inf))
+        others = [smoothed.forecasts[:, 1:] - bases[:, None]]
+        if self.effects.size:
+            others += [ahead.added, ahead.added - past.added[at_origin]]
+            for rate in _EFFECT_RATES:
+                recent = recent_effects(
+                    smoothed.plain,
+                    past.added,
+                    cells.bounds,
+                    origins,
+                    described.units,
+                    seasons,
+                    rate,
+                )
+                level, usual, gain = (each[origin_of] for each in recent)
+                change = ahead.added - usual
+                others += [change, gain * change, gain * units, level + ahead.added - bases]
+        candidates = in_units(np.column_stack([*others, bases]), np.where(units > 0, units, np.inf))
 
         # Each number's change since the origin, and since the row's phase in each last season.
         is_number = np.array([each.categories is None for each in self.covariates], bool)

@@ -25,12 +25,12 @@ from .forecast_network import (
 )
 from .forecast_reader import Inputs, Reader, Rows
 
-_NETWORK = {"width": 64, "n_members": 2, "dropout": 0.5}
+_NETWORK = {"width": 48, "n_members": 4, "dropout": 0.5}
 _LR, _WEIGHT_DECAY = 5e-3, 1.5
 _WINDOW_STEPS, _BATCH_ROWS = 8, 1024
 # More inputs take more updates, up to a bound on the time. Few windows take fewer.
 _UPDATES_PER_FEATURE, _MOST_UPDATES, _MOST_EPOCHS = 10, 900, 10
-_WINDOWS_PER_UPDATE = 64  # so each is seen about twice
+_WINDOWS_PER_UPDATE = 32  # so a member sees each about four times
 _MOST_VALUES = 24 * LARGE_BLOCK  # in the features of all rows
 _RECENT = 0.15  # a window that is older by this share of its series is drawn half as often
 _N_FOLDS, _MOST_BLOCKS = 8, 100  # of a series' times; each member holds out one fold

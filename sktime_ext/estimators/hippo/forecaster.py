@@ -98,7 +98,7 @@ class HiPPOForecaster(RegressorMixin, Estimator):
     >>> from sktime_ext import HiPPOForecaster
     >>> days = pd.date_range("2024-01-01", periods=140)
     >>> X = pd.DataFrame({"store": np.repeat(["a", "b"], 140), "day": np.tile(days, 2)})
-    >>> y = np.repeat([10, 1000], 140) * np.where(X["day"].dt.dayofweek == 0, 2, 1)
+    >>> y = np.repeat([10, 1000], 140) * np.where(X["day"].dt.day_of_week == 0, 2, 1)
     >>> model = HiPPOForecaster(7, series="store").fit(X, y)
     >>> model.future(2)
       store        day
@@ -383,7 +383,7 @@ def _quantiles_of(levels: np.ndarray, quantiles: np.ndarray, floors: np.ndarray)
 
 
 def _most_sampled(schema: Schema) -> int:
-    width = sum(len(each.categories or [each]) for each in schema.covariates)
+    width = sum(each.width for each in schema.covariates)
     return min(_MOST_SAMPLED, 4 * LARGE_BLOCK // (1 + width))
 
 
