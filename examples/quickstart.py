@@ -1,28 +1,36 @@
-"""Cross-validate the quick classifier and then the Conformer on recordings, and draw the result.
+"""Three jobs on real data: classify recordings, find an anomaly, and forecast. Draws all three.
 
-With no argument the task is to tell nine speakers apart, in the Japanese Vowels data that sktime
-carries (Kudo, Toyama and Shimbo 1999). Given a folder of WAV files named LABEL_anything.wav, it
-is to tell their labels apart.
+sktime carries the data: Japanese Vowels (Kudo, Toyama and Shimbo 1999), an electrocardiogram of the
+MIT-BIH Arrhythmia Database (Moody and Mark 2001), and airline passengers (Box and Jenkins 1976).
+Given a folder of WAV files named LABEL_anything.wav, the first job is to tell their labels apart.
 """
 
 import argparse
+from importlib.resources import files
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import soundfile
 from scipy.signal import resample_poly
 from sklearn.metrics import ConfusionMatrixDisplay
-from sklearn.model_selection import StratifiedKFold, cross_validate
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
+from sktime.datasets import load_airline, load_japanese_vowels
 
-from sktime_ext import ConformerClassifier, HiPPOClassifier, STFTFeaturizer, ZCAWhitener
+from sktime_ext import (
+    HiPPOAnomalyDetector,
+    HiPPOClassifier,
+    HiPPOForecaster,
+    STFTFeaturizer,
+    ZCAWhitener,
+)
+from sktime_ext.plot import AnomalyDisplay, SeriesForecastDisplay
 
 
 def japanese_vowels():
     """Return utterances of 12 coefficients by 7 to 29 time points, speakers and a featurizer."""
-    from sktime.datasets import load_japanese_vowels
-
     frames, speakers = load_japanese_vowels(return_type="df-list")
     cases = [frame.to_numpy().T for frame in frames]
     return cases, speakers, ZCAWhitener()  # the coefficients describe a spectrum already
@@ -50,36 +58,52 @@ def recordings(folder):
     return waves, np.array([path.stem.split("_")[0] for path in paths]), featurizer
 
 
+def classify(X, y, featurizer, ax):
+    model = make_pipeline(featurizer, HiPPOClassifier(random_state=0))
+    predicted = cross_val_predict(model, X, y, cv=StratifiedKFold(3, shuffle=True, random_state=0))
+    ConfusionMatrixDisplay.from_predictions(y, predicted, ax=ax, cmap="Blues", colorbar=False)
+    return f"Classify {len(X)} recordings: {np.mean(predicted == y):.1%} right"
+
+
+def find_anomaly(axes):
+    beats = pd.read_csv(files("sktime.datasets") / "data/mitdb/mitdb.csv")["data"].to_numpy()
+    known = beats[: len(beats) // 2]
+    detector = HiPPOAnomalyDetector().fit([known])
+    # The default threshold is cautious after only a dozen beats.
+    detector.threshold_ = 1.2 * detector.score_points([known])[0].max()
+    display = AnomalyDisplay.from_estimator(detector, beats, ax=axes)
+    return f"Find an early heartbeat: highest score at sample {display.scores.argmax():,}"
+
+
+def forecast(ax):
+    passengers = load_airline()
+    X, y = pd.DataFrame({"month": passengers.index.to_timestamp()}), passengers.to_numpy()
+    model = HiPPOForecaster(24).fit(X[:-24], y[:-24])
+    SeriesForecastDisplay.from_estimator(model, X[-24:], y[-24:], ax=ax)
+    error = np.mean(abs(model.predict(X[-24:]) / y[-24:] - 1))
+    return f"Forecast two years: {error:.1%} mean error"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="WAV files named LABEL_anything.wav")
     parser.add_argument("--figure", default="quickstart.png", help="where to save the figure")
     arguments = parser.parse_args()
-    X, y, featurizer = recordings(arguments.folder) if arguments.folder else japanese_vowels()
-    print(f"{len(X)} recordings of {len(set(y))} classes", flush=True)
+    labelled = recordings(arguments.folder) if arguments.folder else japanese_vowels()
 
-    folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    keep = {"return_estimator": True, "return_indices": True, "error_score": "raise"}
-    for classifier in (
-        HiPPOClassifier(random_state=0),
-        ConformerClassifier(max_epochs=25, random_state=0),
-    ):
-        results = cross_validate(make_pipeline(featurizer, classifier), X, y, cv=folds, **keep)
-        print(
-            f"{type(classifier).__name__}: accuracy {results['test_score'].mean():.1%} over three "
-            f"folds, {np.median(results['fit_time']):.1f} s per fit",
-            flush=True,
-        )
-
-    predicted = np.empty_like(y)
-    for model, held_out in zip(results["estimator"], results["indices"]["test"], strict=True):
-        predicted[held_out] = model.predict([X[i] for i in held_out])
     plt.rcParams["text.parse_math"] = False  # labels are file names, not formulas
-    figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
-    left.imshow(model[0].transform(X[:1])[0], origin="lower", aspect="auto")
-    left.set(title=f"What the Conformer reads: a case of {y[0]}", xlabel="Frame", ylabel="Band")
-    ConfusionMatrixDisplay.from_predictions(y, predicted, ax=right, colorbar=False)
-    right.set_title("The Conformer's held-out predictions")
+    panels = [["classes", "beats", "forecast"], ["classes", "scores", "forecast"]]
+    layout = {"figsize": (15, 4), "width_ratios": [3, 5, 4], "layout": "constrained"}
+    figure, axes = plt.subplot_mosaic(panels, **layout)
+
+    def report(panel, result):
+        print(result, flush=True)
+        axes[panel].set_title(result)
+
+    print("The first run also compiles the kernels.", flush=True)
+    report("classes", classify(*labelled, axes["classes"]))
+    report("beats", find_anomaly([axes["beats"], axes["scores"]]))
+    report("forecast", forecast(axes["forecast"]))
     figure.savefig(arguments.figure)
     print(f"Saved {arguments.figure}")
 

@@ -19,10 +19,12 @@ from sktime_ext import (
     ConformerRegressor,
     ConformerSegmenter,
     ContrastiveAligner,
+    EventFeaturizer,
     HiPPOAnomalyDetector,
     HiPPOClassifier,
     HiPPOFeaturizer,
     HiPPOFilterBank,
+    HiPPOForecaster,
     HiPPOPointRegressor,
     HiPPORegressor,
     HiPPOSegmenter,
@@ -48,9 +50,15 @@ ESTIMATORS = [
     ConformerClassifier(**SMALL, max_epochs=6, batch_size=32, lr=0.02),
     ConformerRegressor(**SMALL, max_epochs=12, batch_size=32, lr=0.02),
     TransformerHawkesRegressor(**SMALL, max_epochs=2),
+    EventFeaturizer(),
 ]
 # Their targets are not one to a row, or their rows are not independent cases.
-OTHER_ESTIMATORS = [ConformerSegmenter(), HiPPOSegmenter(), HiPPOPointRegressor()]
+OTHER_ESTIMATORS = [
+    ConformerSegmenter(),
+    HiPPOSegmenter(),
+    HiPPOPointRegressor(),
+    HiPPOForecaster(),
+]
 
 
 def name_of(value):
@@ -114,7 +122,7 @@ def test_feature_names_and_set_output(transformer, check):
     check(name_of(transformer), clone(transformer))
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS[:-1], ids=name_of)
+@pytest.mark.parametrize("estimator", ESTIMATORS[:-2], ids=name_of)
 def test_column_names_are_checked(estimator):
     assert get_tags(estimator).input_tags.two_d_array
     estimator_checks.check_dataframe_column_names_consistency(name_of(estimator), clone(estimator))
@@ -168,7 +176,7 @@ def test_a_newer_format_is_refused(estimator, monkeypatch):
 def test_transformers_load_neither_torch_nor_an_extra():
     script = """
 import sys, numpy as np, sktime_ext
-for name in "STFTFeaturizer HiPPOFeaturizer ZCAWhitener BochnerTimeEncoder".split():
+for name in "STFTFeaturizer HiPPOFeaturizer ZCAWhitener BochnerTimeEncoder EventFeaturizer".split():
     getattr(sktime_ext, name)().fit_transform(np.random.default_rng(0).normal(size=(9, 8)))
 for name in "HiPPOFilterBank HiPPOClassifier HiPPORegressor".split():
     getattr(sktime_ext, name)().fit(np.random.default_rng(0).normal(size=(9, 8)), np.arange(9) % 2)

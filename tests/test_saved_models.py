@@ -183,6 +183,14 @@ CASES = {
         method="score_samples",
         since=2,
     ),
+    "event-featurizer": fitted(
+        lambda: se.EventFeaturizer(), [finished_sequence(i) for i in range(6)], since=3
+    ),
+    "sequence-open": Case(
+        lambda: EventSequence([1, 2], end=9, finished=False),
+        lambda s: np.r_[describe(s), [str(s.finished)]],
+        since=3,
+    ),
     "stft-named-stream": Case(
         lambda: se.STFTFeaturizer(16).fit(FRAMES).stream(),
         lambda started: started.update(FRAMES[0][["rpm", "temp"]]),

@@ -78,7 +78,8 @@ def sizes(data):
 
 
 def plot(_):
-    lines = [line for line in PAGE.read_text(encoding="utf-8").splitlines() if line[:2] == "| "]
+    section = PAGE.read_text(encoding="utf-8").partition("## The tuning sets")[2]
+    lines = [line for line in section.splitlines() if line[:2] == "| "]
     cells = pd.DataFrame([line.strip("| ").replace("`", "").split(" | ") for line in lines[1:]])
     figure, axes = plt.subplots(figsize=(7.5, 3.8), layout="constrained")
     for name, accuracy, seconds, _ in cells.itertuples(index=False):

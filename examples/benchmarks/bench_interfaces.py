@@ -26,7 +26,7 @@ from sklearn.decomposition import PCA
 from sklearn.kernel_approximation import RBFSampler
 
 import sktime_ext as se
-from sktime_ext.events import to_sequences
+from sktime_ext.events import cut_at, prefixes, to_sequences
 from sktime_ext.inspection import occlusion
 from sktime_ext.series import sliding_windows, to_cases
 
@@ -277,10 +277,61 @@ def conformer(_):
     report(50, only(containers, "array"), methods)
 
 
-def segmenter(_):
-    def point_labels(X):
-        return [np.arange(case.shape[1]) // 300 % 2 for case in X]
+def point_labels(X):
+    return [np.arange(case.shape[1]) // 300 % 2 for case in X]
 
+
+def time_points(_):
+    containers = only(series(2000), "ragged")
+    segmenters = fitted(se.HiPPOSegmenter(causal=True), containers, 8, point_labels)
+    regressors = fitted(se.HiPPOPointRegressor(), containers, 8, lambda X: [x[0] ** 2 for x in X])
+    methods = {
+        "segmenter's fit": calling(segmenters, "fit", given=lambda _, X: [X, point_labels(X)]),
+        "segmenter's predict": calling(segmenters, "predict"),
+        "regressor's fit": calling(
+            regressors, "fit", given=lambda _, X: [X, [x[0] ** 2 for x in X]]
+        ),
+        "regressor's predict": calling(regressors, "predict"),
+        "predict_quantiles": calling(regressors, "predict_quantiles", given=lambda _, X: [X, 0.9]),
+    }
+    report(10, containers, methods)
+    streams(
+        lambda: {"labels": segmenters["ragged"].stream(), "numbers": regressors["ragged"].stream()}
+    )
+
+
+def anomalies(_):
+    containers = {"ragged": series(2000)["ragged"], "short cases": series(64)["array"]}
+    models = fitted(se.HiPPOAnomalyDetector(), containers, 100)
+    report(100, containers, {name: calling(models, name) for name in ("fit", "find", "predict")})
+    streams(lambda: {"anomalies": models["ragged"].stream()})
+
+
+def forecasts(_):
+    def panel(n):
+        days = np.tile(pd.date_range("2024-01-01", periods=200), n)
+        return pd.DataFrame({"store": np.arange(200 * n) // 200, "day": days})
+
+    def sales(X):
+        return rng.poisson(20 + 10 * (np.arange(len(X)) % 200 % 7 == 0))
+
+    def on_fitted(method, *arguments):
+        def prepare(X, _):
+            model = se.HiPPOForecaster(14, series="store", max_iter=20).fit(X, sales(X))
+            given = (X, sales(X)) if method == "update" else (model.future(), *arguments)
+            return partial(getattr(model, method), *given), None
+
+        return prepare
+
+    containers = {"pandas": panel, "polars": lambda n: pl.from_pandas(panel(n))}
+    model = se.HiPPOForecaster(14, series="store")
+    methods = {"fit": lambda X, _: (partial(model.fit, X, sales(X)), None)}
+    report(100, only(containers, "pandas"), methods)
+    methods = {name: on_fitted(name) for name in ("predict", "update")}
+    report(100, containers, methods | {"predict_quantiles": on_fitted("predict_quantiles", 0.9)})
+
+
+def segmenter(_):
     containers = only(series(2000), "ragged")
     models = fitted(se.ConformerSegmenter(max_epochs=1, device="cpu"), containers, 8, point_labels)
     methods = {
@@ -319,6 +370,10 @@ def hawkes(_):
 
     report(50, {"DataFrame": log}, {"to_sequences": plain(read)})
     containers = {"array": times, "sequences": lambda n: read(log(n))}
+    featurizers = fitted(se.EventFeaturizer(), only(containers, "sequences"), 8)
+    methods = {f"featurizer's {name}": calling(featurizers, name) for name in ("fit", "transform")}
+    methods |= {"prefixes": plain(prefixes), "cut_at": plain(cut_at, time=20.0)}
+    report(50, only(containers, "sequences"), methods)
     models = fitted(se.TransformerHawkesRegressor(max_epochs=1, device="cpu"), containers, 8)
     methods = {name: calling(models, name) for name in ("fit", "predict")}
     report(50, containers, methods)
@@ -337,6 +392,9 @@ def hawkes(_):
     models["sequences"].fit(read(log(8), end=np.inf))
     methods = {
         "predict_count": calling(models, "predict_count", given=lambda _, X: [X, 3.0]),
+        "predict_occurrence_proba": calling(
+            models, "predict_occurrence_proba", given=lambda _, X: [X, 3.0]
+        ),
         "predict_remaining_time": calling(models, "predict_remaining_time"),
         "influence": calling(models, "influence"),
     }
@@ -348,6 +406,11 @@ TARGETS = {
     "STFTFeaturizer()": None,
     "HiPPOFeaturizer()": None,
     "HiPPOClassifier()": TWO_CLASSES,
+    "HiPPOSegmenter()": "X > 20",
+    "HiPPOPointRegressor()": "X**2",
+    "HiPPOAnomalyDetector()": None,
+    "HiPPOForecaster(time='t')": "X.t % 7",
+    "EventFeaturizer()": None,
     "ZCAWhitener()": None,
     "BochnerTimeEncoder(spectrum='geometric')": None,
     "ContrastiveAligner()": "X**2",
@@ -356,10 +419,11 @@ TARGETS = {
     "TransformerHawkesRegressor(max_epochs=1)": None,
 }
 FIRST_CALL = """
-import time, numpy as np, sktime_ext
+import time, numpy as np, pandas as pd, sktime_ext
 X = np.random.default_rng(0).random((20, 100)).cumsum(1)
 start = time.process_time()
 model = sktime_ext.{}
+X = pd.DataFrame(dict(t=range(100))) if hasattr(model, "future") else X
 imported = time.process_time()
 model.fit(X, {})
 (model.transform if hasattr(model, "transform") else model.predict)(X)
@@ -383,4 +447,5 @@ def first_call(_):
 
 if __name__ == "__main__":
     series_parts = stft, hippo, tables, preparing, quick, conformer, segmenter
-    run(__doc__, *series_parts, zca, bochner, aligner, hawkes, first_call)
+    memory_parts = time_points, anomalies, forecasts
+    run(__doc__, *series_parts, *memory_parts, zca, bochner, aligner, hawkes, first_call)

@@ -66,7 +66,7 @@ def column_cells(table: Any) -> list[np.ndarray]:
 
 
 def plain_numbers(table: Any, *, nullable: bool = False) -> np.ndarray | None:
-    """Return the values of a pandas, polars or pyarrow table that holds only numbers, and else None.
+    """Return the values of a pandas, polars or pyarrow table of plain numbers, and else None.
 
     Such a frame needs no decisions, and narwhals would take longer than a small transform.
     `nullable` says that it probably `is_nullable`, which only changes the time taken.

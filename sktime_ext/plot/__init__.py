@@ -3,6 +3,7 @@
 from ._anomalies import AnomalyDisplay
 from ._event_forecasts import ForecastDisplay, InfluenceDisplay
 from ._events import GoodnessOfFitDisplay, IntensityDisplay
+from ._forecasts import SeriesForecastDisplay
 from ._intervals import IntervalDisplay
 from ._networks import AttentionDisplay, TrainingCurveDisplay
 from ._predictions import OcclusionDisplay, SegmentationDisplay
@@ -20,6 +21,7 @@ __all__ = [
     "OcclusionDisplay",
     "ReconstructionDisplay",
     "SegmentationDisplay",
+    "SeriesForecastDisplay",
     "SpectrogramDisplay",
     "TimeKernelDisplay",
     "TrainingCurveDisplay",

@@ -44,13 +44,18 @@ def _peaks(scores: list[np.ndarray], apart: bool = False) -> np.ndarray:
     return -np.sort(-peaks[peaks == maximum_filter1d(peaks, 3)] if apart else -peaks)
 
 
+def true_runs(mask: np.ndarray) -> np.ndarray:
+    """Return the (start, end) of each run of True, with `end` exclusive."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
 def find_stretches(scores: np.ndarray, threshold: float, window: int) -> np.ndarray:
     """Return the (start, end) of each stretch above the threshold, with `end` exclusive.
 
     A strong anomaly also raises the points that share a `window` with it. So each end is cut back
     to where the squared score is half of the highest within a window.
     """
-    runs = np.flatnonzero(np.diff(scores > threshold, prepend=False, append=False)).reshape(-1, 2)
+    runs = true_runs(scores > threshold)
     # A score that dips for a moment still marks one anomaly.
     is_apart = np.flatnonzero(runs[1:, 0] - runs[:-1, 1] > window // 4)
     starts, ends = np.r_[runs[:1, 0], runs[is_apart + 1, 0]], np.r_[runs[is_apart, 1], runs[-1:, 1]]

@@ -12,7 +12,7 @@ from ..threads import map_blocks
 from .prototypes import describe_windows
 from .scorer import Model, in_blocks, read_windows, score_recordings, start_state
 from .senses import N_PARTS, Settings, fit_senses
-from .stretches import fit_threshold, screening_threshold
+from .stretches import fit_threshold, screening_threshold, true_runs
 
 SHORT_WINDOW = 16  # the sizes double from here; a quarter of it places a spike exactly
 _AUTO_WINDOW = 512  # each doubling up to here gained accuracy, and it delays a stream
@@ -47,22 +47,48 @@ def choose_sizes(lengths: np.ndarray, window: int | str) -> np.ndarray:
     return np.unique(np.minimum([SHORT_WINDOW // 4, *doubling], longest))
 
 
-def fit_anomalies(recordings: Recordings, sizes: np.ndarray, n_threads: int | None) -> Model:
-    """Return the model of all but the few anomalies that a rough first fit finds."""
+def fit_anomalies(
+    recordings: Recordings, sizes: np.ndarray, n_threads: int | None
+) -> tuple[Model, list[np.ndarray]]:
+    """Return the model and the scores of all but the few anomalies that a rough first fit finds."""
     bridge, has_gaps = _bridged_gaps(recordings)
     short = sizes[sizes <= 2 * SHORT_WINDOW]
-    _, scores = _fit(recordings, short, bridge, _SCREENING, n_threads)
-    threshold, cleaned = screening_threshold(scores), list(recordings)
-    for index, each in enumerate(scores):
-        if each.max() > threshold:
-            # All that shares a window with an anomaly goes, for its edges can be faint.
-            is_near = maximum_filter1d(each > threshold, 2 * SHORT_WINDOW + 1)
-            cleaned[index] = np.where(is_near, np.nan, recordings[index])
-
+    _, results = _fit(recordings, short, bridge, _SCREENING, n_threads)
+    threshold = screening_threshold([scores for scores, _ in results])
+    cleaned = [
+        _without_anomalies(recording, scores > threshold, channels)
+        for recording, (scores, channels) in zip(recordings, results, strict=True)
+    ]
     most = np.clip(_PROTOTYPES[2] // len(bridge), *_PROTOTYPES[:2])
-    model, scores = _fit(cleaned, sizes, bridge, Settings(most, _UNIT_QUANTILE, False), n_threads)
+    model, results = _fit(cleaned, sizes, bridge, Settings(most, _UNIT_QUANTILE, False), n_threads)
+    scores = [each for each, _ in results]
     threshold = fit_threshold(scores)
-    return model | {"threshold": threshold, "gap_score": 0.0 if has_gaps else 2 * threshold}
+    return model | {"threshold": threshold, "gap_score": 0.0 if has_gaps else 2 * threshold}, scores
+
+
+def _without_anomalies(
+    recording: np.ndarray, is_high: np.ndarray, channels: np.ndarray
+) -> np.ndarray:
+    """Return the recording with gaps where `is_high`, except at a switch to another state."""
+    if not is_high.any():
+        return recording
+    # All that shares a window with an anomaly goes, for its edges can be faint.
+    is_near, cleaned = maximum_filter1d(is_high, 2 * SHORT_WINDOW + 1), recording.astype(float)
+    for start, end in true_runs(is_near):
+        blamed = np.bincount(channels[start:end], is_high[start:end]).argmax()
+        around = recording[blamed, max(start - 2 * SHORT_WINDOW, 0) : end + 2 * SHORT_WINDOW]
+        if not _is_switch(around.astype(float)):
+            cleaned[:, start:end] = np.nan
+    return cleaned
+
+
+def _is_switch(x: np.ndarray) -> bool:
+    """Say whether readings go from one level to another, and do little else."""
+    x = x[~np.isnan(x)]
+    if len(x) == 0:
+        return False
+    before, after = x[: 2 * SHORT_WINDOW], x[-2 * SHORT_WINDOW :]
+    return bool(max(after.min() - before.max(), before.min() - after.max()) > np.ptp(x) * 2 / 3)
 
 
 def _fit(
@@ -71,8 +97,8 @@ def _fit(
     bridge: np.ndarray,
     settings: Settings,
     n_threads: int | None,
-) -> tuple[Model, list[np.ndarray]]:
-    """Return a model without a threshold, and the scores of the training points."""
+) -> tuple[Model, list[tuple[np.ndarray, np.ndarray]]]:
+    """Return a model without a threshold, and its `score_recordings` of the training data."""
     scale, steps = _fit_units(neighbours(recordings)[0], recordings)
     is_steady = _find_steady(recordings, scale)
     model: Model = {"sizes": sizes, "scale": scale._asdict(), "bridge": bridge, "gap_score": 0.0}
@@ -91,7 +117,7 @@ def _fit(
         return fit_senses(windows, is_read, quiet, is_steady, settings)
 
     model["senses"] = map_blocks(fit_size, range(len(sizes)), n_threads)
-    return model, [scores for scores, _ in score_recordings(model, recordings, n_threads)]
+    return model, score_recordings(model, recordings, n_threads)
 
 
 def _fit_units(sample: np.ndarray, recordings: Recordings) -> tuple[Scale, np.ndarray]:
@@ -118,10 +144,7 @@ def _bridged_gaps(recordings: Recordings) -> tuple[np.ndarray, bool]:
     lengths = [[np.zeros(_FAMILIAR_GAPS, int)] for _ in recordings[0]]
     for recording in recordings:
         for channel in np.flatnonzero(np.isnan(recording.sum(axis=1))):
-            edges = np.flatnonzero(
-                np.diff(np.isnan(recording[channel]), prepend=False, append=False)
-            )
-            lengths[channel].append(edges[1::2] - edges[::2])
+            lengths[channel].append(np.diff(true_runs(np.isnan(recording[channel]))).ravel())
     ordered = [np.sort(np.concatenate(each)) for each in lengths]
     return np.array([each[-_FAMILIAR_GAPS] for each in ordered]), any(each[-1] for each in ordered)
 

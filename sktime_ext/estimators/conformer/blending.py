@@ -52,7 +52,7 @@ class Blend(NamedTuple):
 
 
 def temper(logits: np.ndarray) -> np.ndarray:
-    """Mix the probabilities evenly with uniform ones, so that the network cannot rule a class out."""
+    """Mix the probabilities evenly with uniform ones, so that no class is ruled out."""
     return np.logaddexp(log_softmax(logits, axis=1), -np.log(logits.shape[1]))
 
 

@@ -105,18 +105,18 @@ class HiPPOAnomalyDetector(OutlierMixin, SeriesEstimator):
             cases = self._read_training_cases(X)
             self._levels_ = None  # another unit is for the scores to show, not for a warning
             sizes = choose_sizes(cases.lengths, self.window)
-            self.model_ = fit_anomalies(cases.data, sizes, self.n_threads)
+            self.model_, scores = fit_anomalies(cases.data, sizes, self.n_threads)
             self.window_, self.threshold_ = int(sizes[-1]), self.model_["threshold"]
             self.offset_ = -self.threshold_
-            if share is not None or len(cases) * _AUTO_SHARE >= 1:
-                results = score_recordings(self.model_, cases.data, self.n_threads)
-                peaks = np.array([scores.max() for scores, _ in results])
-                if share is None:
-                    self.offset_ = max(self.offset_, float(np.quantile(-peaks, _AUTO_SHARE)))
-                else:
-                    every = np.concatenate([scores for scores, _ in results])
-                    self.threshold_ = float(np.quantile(every, 1 - share))
-                    self.offset_ = float(np.quantile(-peaks, share))
+            if share is not None:
+                scores = [
+                    each for each, _ in score_recordings(self.model_, cases.data, self.n_threads)
+                ]
+                self.threshold_ = float(np.quantile(np.concatenate(scores), 1 - share))
+                self.offset_ = float(np.quantile([-each.max() for each in scores], share))
+            elif len(cases) * _AUTO_SHARE >= 1:
+                of_cases = float(np.quantile([-each.max() for each in scores], _AUTO_SHARE))
+                self.offset_ = max(self.offset_, of_cases)
         return self
 
     def score_points(self, X: Any) -> list[np.ndarray]:

@@ -17,6 +17,7 @@ NORMAL = {
     "slow noise": lambda rng, n: lfilter([1], [1, -0.9], rng.normal(size=n)),
     "counts": lambda rng, n: rng.poisson(0.3, n),
     "cycle": lambda rng, n: np.sin(np.arange(n) / 8.3) + rng.normal(0, 0.1, n),
+    "switching": lambda rng, n: 5 * (np.arange(n) // 310 % 2) + rng.normal(0, 0.1, n),
     "rising": lambda rng, n: np.arange(n) / 200 + rng.normal(size=n),
 }
 cycle = NORMAL["cycle"]
