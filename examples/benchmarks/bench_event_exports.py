@@ -22,10 +22,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from sktime_ext import TransformerHawkesRegressor
+from sktime_ext import EventFeaturizer, TransformerHawkesRegressor
 from sktime_ext.datasets import make_hawkes
 from sktime_ext.events import EventSequence, cut_at, prefixes, to_sequences
-from sktime_ext.transformers.event_featurizer import EventFeaturizer
 
 Model = partial(TransformerHawkesRegressor, random_state=0, verbose=False)
 EXPORT_DATES = {
@@ -82,7 +81,7 @@ def exports(data):
 
 
 def unmarked(data):
-    """The same exports, with no word of which cases are finished."""
+    """The same exports without `finished`, on up to 300 of the cases that were in fact open."""
 
     def measure(name, date, past, is_open, lags):
         end = f"{date}T00:00Z"
@@ -96,9 +95,10 @@ def unmarked(data):
             warnings.simplefilter("always")
             model = Model().fit(X)
         is_warned = any("finished=" in str(warning.message) for warning in caught)
-        cases = [X[i] for i in is_open[:300]]
+        step = 1 + len(is_open) // 300
+        cases = [X[i] for i in is_open[::step]]
         median = np.median(model.predict_remaining_time(cases)) / DAY
-        return name, date, is_warned, *workloads(model, cases, lags[:300]), median
+        return name, date, is_warned, *workloads(model, cases, lags[::step]), median
 
     header = "log", "date", "warned", "7 days", "30 days", "median remaining days"
     table(header, (measure(*export) for export in each_export(data)))
@@ -222,4 +222,5 @@ def latency(data):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*left out of the fit: they began")  # the incidents
     run(__doc__, exports, unmarked, outcomes, skipped, occurrence, featurizer_speed, latency)

@@ -272,7 +272,7 @@ class EventSequence(Versioned):
         if (abs(self.origin) + elapsed.max(initial=0)) * ticks >= 2**63:
             ticks = 10**6  # nanoseconds end in the year 2262
         values = int(self._origin) // (10**9 // ticks) + np.round(elapsed * ticks).astype(np.int64)
-        # A list of offsets has no rule for other times, so its last one stands for it.
+        # A zone that is only a list of UTC offsets has no rule for new times: use the last offset.
         zone = stamps.zone and stamps.zone.split(",")[-1]
         return Times(values, none_missing, stamps.kind, ticks, zone)
 

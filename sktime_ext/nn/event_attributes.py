@@ -21,7 +21,7 @@ class AttributeEmbedding(Stochastic):
     d_model : int
         The width of the result.
     hide : float, default=0.5
-        The share of training windows whose attributes are hidden after a random event.
+        The share of training windows that get a random cut, after which attributes are hidden.
     """
 
     def __init__(
@@ -67,7 +67,10 @@ class AttributeEmbedding(Stochastic):
         place = torch.arange(len(opens), device=opens.device)
         first = (place * opens).cummax(0).values
         length = torch.zeros_like(first).scatter_add_(0, first, torch.ones_like(first))[first]
-        draws = real.new_empty(len(opens)).uniform_(generator=self.generator)[first]
-        last_real = torch.minimum(place, first + (draws / self.hide * length).long())
+        draws = real.new_empty(2, len(opens)).uniform_(generator=self.generator)[:, first]
+        # The cut is drawn within the length of a random other window. Within the window's own,
+        # an early cut would tell the network that the sequence is short, and shorten its futures.
+        cut = first + (draws[1] / self.hide * length[(draws[0] * (len(opens) - 1)).long()]).long()
+        last_real = torch.where(draws[1] < self.hide, torch.minimum(place, cut), place)
         carried = simulated.flatten(0, 1).index_select(0, last_real).view_as(real)
         return torch.where((last_real < place).view(*real.shape[:2], 1), carried, real)

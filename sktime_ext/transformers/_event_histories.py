@@ -14,7 +14,7 @@ class Histories:
     """Summarises each sequence at its ``end``, or without a finite one at its last event.
 
     The prefixes of one sequence are all read in one pass through the longest of them, which is
-    their `wholes` entry. Methods take one value for each event of `wholes`.
+    in `wholes`. Methods take one value for each event of `wholes`.
     """
 
     def __init__(self, sequences: list[EventSequence]) -> None:
@@ -24,6 +24,7 @@ class Histories:
         self._longest = by_length[np.bincount(group).cumsum() - 1]
         self.wholes = [sequences[index] for index in self._longest]
         sizes = lengths[self._longest]
+        self._features = [(sequences[i].features, i) for i in self._longest[sizes > 0].tolist()]
         offsets = sizes.cumsum() - sizes
         self.owner, self.first = np.repeat(np.arange(len(sizes)), sizes), offsets.repeat(sizes)
         self.times = np.concatenate([whole.elapsed for whole in self.wholes])
@@ -45,8 +46,7 @@ class Histories:
 
     def attribute(self, name: str, categorical: bool | None = None) -> np.ndarray:
         """Return an attribute's value at each event."""
-        wholes = zip(self.wholes, self._longest.tolist(), strict=True)
-        columns = [read_column(s.features, name, index) for s, index in wholes if len(s.elapsed)]
+        columns = [read_column(features, name, index) for features, index in self._features]
         return join_columns(columns, name, categorical)
 
     def count(
@@ -79,6 +79,8 @@ def _group_prefixes(sequences: list[EventSequence]) -> np.ndarray:
 
     Only `EventSequence.head` makes views of ``elapsed``, so these are prefixes of one sequence.
     """
+    if all(sequence.elapsed.base is None for sequence in sequences):
+        return np.arange(len(sequences))
     groups: dict[tuple[int, ...], int] = {}
     numbers = []
     for sequence in sequences:

@@ -30,7 +30,7 @@ from ..events import (
 from ._event_histories import SUMMARIES, Histories
 from ._featurizer import check_input_features
 
-_N_AUTO_SCALES = 3
+_N_AUTO_SCALES = 3  # each adds a column for every type
 _LONGEST_AUTO_SCALE = 64  # in mean waits; the plain count stands for all longer ones
 
 Attribute = dict[str, Any]  # plain values, since it is saved
@@ -79,8 +79,8 @@ class EventFeaturizer(TransformerMixin, Estimator):
 
     Examples
     --------
+    >>> from sktime_ext import EventFeaturizer
     >>> from sktime_ext.events import EventSequence
-    >>> from sktime_ext.transformers.event_featurizer import EventFeaturizer
     >>> X = [EventSequence([0, 3], ["visit", "order"], end=5, features={"amount": [None, 20]})]
     >>> featurizer = EventFeaturizer(scales=[2], normalize=False).set_output(transform="pandas")
     >>> table = featurizer.fit_transform(X)

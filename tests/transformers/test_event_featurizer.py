@@ -14,9 +14,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
+from sktime_ext import EventFeaturizer
 from sktime_ext.events import EventSequence, prefixes, to_sequences
 from sktime_ext.transformers._event_histories import Histories
-from sktime_ext.transformers.event_featurizer import EventFeaturizer
 
 
 def as_table(*scales, **parameters):

@@ -10,7 +10,7 @@ from .attributes import as_categories
 
 MAX_FEATURES = 1024
 MAX_CATEGORIES = 2048  # per column; the rarer ones are read as unknown
-# A category must recur, and in several sequences: an identifier tells nothing of new ones.
+# A category must recur, and in several sequences: an identifier says nothing about new sequences.
 _FEWEST_REPEATS = 3
 _FEWEST_TO_WARN = 30  # distinct values; fewer may be rare only because the log is small
 _RANK_LEVELS = np.r_[0, 0.002, np.linspace(0.01, 0.99, 33), 0.998, 1]

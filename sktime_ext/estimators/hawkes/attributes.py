@@ -68,7 +68,7 @@ def encode_attributes(log: Log, attributes: list[Attribute]) -> dict[str, np.nda
         if "categories" in attribute:
             distinct, codes = factorize(column)
             codes = np.where(is_known, codes[latest], UNKNOWN)
-            # A change of hands means something, even between two that `fit` never saw.
+            # A change of category is informative, even between two that `fit` never saw.
             before = np.roll(codes, 1)
             updates.append((codes != before) & (before != UNKNOWN) & (latest > first))
             known = encode_labels(distinct, attribute["categories"], name)

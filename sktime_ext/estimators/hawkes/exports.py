@@ -9,7 +9,8 @@ from ...events import EventSequence
 from .steps import Steps
 
 _FEWEST_CASES = 20  # so many finishes do not go missing, or follow one type, by chance
-_MATERIAL_SHARE = 0.1  # of the log's finishes
+_MATERIAL_SHARE = 0.1  # of the log's finishes; fewer missing ones hardly bias a forecast
+_MOSTLY_LAST = 0.75  # a closing type is followed only where a case is reopened
 
 
 def drop_survivors(steps: Steps, sequences: list[EventSequence]) -> np.ndarray:
@@ -63,7 +64,7 @@ def find_closing_types(steps: Steps) -> np.ndarray:
     rows = steps.scored & (steps.types >= 0)
     n_events = np.bincount(steps.types[rows])
     n_last = np.bincount(steps.types[rows], ~steps.observed[rows])
-    closes = (n_last >= _FEWEST_CASES) & (n_last > 0.75 * n_events)
+    closes = (n_last >= _FEWEST_CASES) & (n_last > _MOSTLY_LAST * n_events)
     others_go_on = n_last[~closes].sum() < 0.5 * n_events[~closes].sum()
     return np.flatnonzero(closes & others_go_on)
 

@@ -7,7 +7,8 @@ from ..._numerics.blocks import SMALL_BLOCK
 from ...events import EventSequence
 from .simulator import Futures, Simulator
 
-# An event and all that it sets off; a slope beyond this is noise from a few futures.
+# The control variate's slope is about the size of an event's cluster of descendants. A larger
+# estimate is noise from a few futures.
 _STEEPEST_SLOPE = 4.0
 _EVENTS_PER_SEQUENCE = 1200  # about 10 ms of simulation
 _AUTO_SAMPLES = 128, 512  # with n futures, noise adds about 0.8 / n to a median's absolute error

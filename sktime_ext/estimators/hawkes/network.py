@@ -24,7 +24,7 @@ _N_COMPONENTS = 32
 _FEW_MARKS = 32  # up to here, the components get more distributions of the marks
 _N_AGE_RAMPS = 16
 # A wait that outlasts the observation may be a finish or a slow return, and the data hardly tell
-# which. Of the shares tried on simulated and validation customers, this one extrapolated best.
+# which. Training starts with this share as finishes, so that neither reading is ruled out.
 _FINISHED_AT_FIRST = 0.3
 _PASSED_ON = (
     *("d_model", "n_layers", "n_heads", "dropout", "time_encoding"),

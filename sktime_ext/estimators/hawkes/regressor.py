@@ -417,9 +417,9 @@ class TransformerHawkesRegressor(RegressorMixin, NextEventMethods, HorizonMethod
             held_out,
             batch_size=size,
             auto_steps=data.auto_steps(size),
-            # A long mean of the weights overfits less than the last step's do.
+            # Weights averaged over many steps overfit less than the last step's.
             averaging=0.3,
-            # Steps must become small, or a narrow peak in the waits is never located.
+            # The learning rate must become small to locate a narrow peak in the waits.
             last_lr=0.05,
         )
 

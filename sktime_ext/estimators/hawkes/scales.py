@@ -79,7 +79,7 @@ def initial_means(steps: Steps, scales: Scales, n_components: int) -> tuple[list
     """Return the mixture components' first means, and the most that any may become."""
     waits = steps.wait[steps.observed]
     # Where most waits are cut off by an end, those that are seen are the short ones. A silence
-    # beyond the longest of them is put down to finishing.
+    # beyond the longest of them is put down to finishing, and a known finish is no wait at all.
     watched = np.minimum(steps.wait, waits.max()) - steps.silence
     stretch = (
         max(1, watched[steps.scored & np.isfinite(steps.wait)].clip(0).sum() / waits.sum())
@@ -94,7 +94,7 @@ def finishing_share(steps: Steps) -> float:
     """Estimate the share of waits that never end, by the Kaplan-Meier survival at the longest."""
     waits, observed = steps.wait[steps.scored], (steps.observed | steps.is_open)[steps.scored]
     observed = observed[np.lexsort((~observed, waits))]
-    # The last few waits are left out as too noisy, and their share is no sign of finishing.
+    # The longest few waits are too noisy to use, and the survival that they leave is subtracted.
     n_left_out = min(10, len(waits) // 20)
     at_risk = np.arange(len(waits), n_left_out, -1)
     survival = np.prod(1 - observed[: len(at_risk)] / at_risk)

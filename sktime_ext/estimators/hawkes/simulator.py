@@ -103,7 +103,7 @@ class Simulator:
             n_periods = len(self.forecaster.vocabulary.periods)
             cache = Cache(self._module, self._scales, n_slots + n_histories, n_periods)
             if self._usual_count(sequences) > _LONG_FUTURE:
-                # A few futures show an explosion in a moment, where all would take minutes.
+                # A few trial futures detect an explosion quickly; all of them would take minutes.
                 few = sequences[:: max(1, len(sequences) // 4)][:n_histories]
                 self._run_group(cache, few, np.arange(1), lambda *_: None, lambda _: None)
             for group in _blocks(sequences, n_histories):
@@ -248,7 +248,7 @@ class Simulator:
             return
         long = futures[futures.step >= _LONG_FUTURE]
         covered = (long.time - self.silence[long.sequence]) / self.horizons[long.sequence]
-        # A run of events that each had a fair probability of finishing will finish too.
+        # The summed probabilities of finishing count as progress toward the horizon.
         done = np.minimum(covered + long.finishing, 1)
         margin = np.maximum(_SURE_AFTER / long.step, 1) ** 2
         too_long = long.step > done * MAX_EVENTS * margin
