@@ -210,14 +210,19 @@ def promise(bank: Bank, reach: np.ndarray, time: int) -> None:
 
 
 @inner
-def set_rates(rates: np.ndarray, n: int) -> None:
-    """Write the rates for the n-th value. At first they give a mean, or a line of shrunk slope."""
+def set_rates(rates: np.ndarray, n_read: int, n_since_jump: int) -> None:
+    """Write the rates for the latest value. At first they give a mean, or a line of shrunk slope.
+
+    After a jump, the levels start anew, except those that the series is expected to return to.
+    """
     for k in range(N_SMOOTHERS):
+        n = n_read if _DECAYS[k] else n_since_jump
         if _DAMPINGS[k] == 0:
             rates[0, k], rates[1, k] = max(_LEVEL_RATES[k], 1 / n), 0
         else:
+            start = max(_LEVEL_RATES[k] / (n_read + 2), 6 / (n_read + 12) ** 2)
             rates[0, k] = max(_LEVEL_RATES[k], 2 * (2 * n - 1) / (n * (n + 1)))
-            rates[1, k] = max(_TREND_RATES[k], _LEVEL_RATES[k] / (n + 2), 6 / (n + 12) ** 2)
+            rates[1, k] = max(_TREND_RATES[k], start) if n > 1 else 0
 
 
 @inner(fastmath={"reassoc", "contract"})
@@ -229,10 +234,11 @@ def follow(bank: Bank, value: float, rates: np.ndarray, is_first: bool) -> float
     mean = 0.0
     for view in range(len(bank.gains)):
         adjusted = (value - bank.shifts[view]) / bank.gains[view]
-        trust = min(1.0, 2 * bank.gains[view])  # under a small factor, a value says little
+        # Under a small factor, a value says little.
+        trust = 1.0 if is_first else min(1.0, 2 * bank.gains[view])
         for k in range(N_SMOOTHERS):
             trend = _DAMPINGS[k] * bank.trends[view, k]
-            level = adjusted if is_first else bank.levels[view, k] + trend
+            level = bank.levels[view, k] + trend
             error = 0.0 if np.isnan(value) else trust * (adjusted - level)
             bank.levels[view, k] = level + rates[0, k] * error
             bank.trends[view, k] = trend + rates[1, k] * error
@@ -240,6 +246,12 @@ def follow(bank: Bank, value: float, rates: np.ndarray, is_first: bool) -> float
             bank.misses[view, k] = kept if np.isnan(value) else (1 - rates[0, k]) * error
             mean += bank.weights[view, k] * (level + error)
     return mean
+
+
+@inner
+def usual_error(bank: Bank) -> float:
+    """Return the larger of the best smoothers' errors one step and `lead` steps ahead."""
+    return max(least(bank.near_errors.reshape(-1)), least(bank.far_errors.reshape(-1)))
 
 
 @inner(fastmath={"reassoc", "contract"})

@@ -16,39 +16,67 @@ _PRIOR_TIMES = 10  # held-out times' worth of belief in the intervals as they ar
 
 
 class Calibration(NamedTuple):
-    """How a network's quantiles are mixed with a Gaussian's, and then widened."""
+    """How a network's quantiles are mixed with a Gaussian's and widened, and give a mean."""
 
-    trust: float  # the network's share
-    stretch: float
+    trust: float = 0.0  # the network's share
+    stretch: float = 1.0
+    # Few quantiles lie above the floor where demand is rare, so their mean is off by this share.
+    sparse_excess: float = 0.0
 
-    def apply(self, learned: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    def quantiles(self, learned: np.ndarray, spreads: np.ndarray) -> np.ndarray:
         """Return the quantiles of errors whose mean absolute size is expected to be `spreads`."""
-        mixed = self.trust * learned + (1 - self.trust) * gaussian_quantiles(spreads)
+        gaussian = spreads[:, None] * _DEVIATIONS * np.sqrt(np.pi / 2)
+        mixed = self.trust * learned + (1 - self.trust) * gaussian
         medians = mixed[:, MEDIAN, None]
         return medians + self.stretch * (mixed - medians)
 
-
-def gaussian_quantiles(spreads: np.ndarray) -> np.ndarray:
-    """Return the quantiles of Gaussians around 0, from their mean absolute values."""
-    return spreads[:, None] * _DEVIATIONS * np.sqrt(np.pi / 2)
+    def means(self, quantiles: np.ndarray, floors: np.ndarray) -> np.ndarray:
+        """Return the means of errors that have these quantiles, and never lie below `floors`."""
+        means = mean_of(quantiles, floors)
+        return means + self.sparse_excess * _sparse_part(quantiles, means, floors)
 
 
 def fit_calibration(
-    learned: np.ndarray, spreads: np.ndarray, errors: np.ndarray, n_times: int
+    learned: np.ndarray,
+    spreads: np.ndarray,
+    errors: np.ndarray,
+    floors: np.ndarray,
+    sizes: np.ndarray,
+    n_times: int,
 ) -> Calibration:
-    """Return the calibration that suits held-out `errors`, which fell at `n_times` times."""
+    """Return the calibration that suits held-out `errors`, which fell at `n_times` times.
+
+    `sizes` are the units of the errors, over the sizes of their whole series.
+    """
     if n_times == 0:
-        return Calibration(0.0, 1.0)
+        return Calibration()
     trusts = np.linspace(0, 1, 21)
-    losses = np.array(
-        [_pinball(Calibration(each, 1).apply(learned, spreads), errors) for each in trusts]
-    )
+    mixes = (Calibration(each).quantiles(learned, spreads) for each in trusts)
+    losses = np.array([_pinball(np.maximum(each, floors[:, None]), errors) for each in mixes])
     # A mean and not the best: where the loss is flat, half of each is the safest.
-    trust = float(np.average(trusts, weights=np.exp(-_SHARPNESS * (losses / losses.min() - 1))))
-    quantiles = Calibration(trust, 1).apply(learned, spreads)
-    rest, around = errors - quantiles[:, MEDIAN], quantiles - quantiles[:, MEDIAN, None]
-    needed = np.quantile(rest / np.where(rest < 0, around[:, _TENTH], around[:, _NINTH_TENTH]), 0.8)
-    return Calibration(trust, float(max(needed, 0.1) ** (n_times / (n_times + _PRIOR_TIMES))))
+    excess = (losses - losses.min()) / max(losses.min(), 1e-9)
+    trust = float(np.average(trusts, weights=np.exp(-_SHARPNESS * excess)))
+
+    quantiles = Calibration(trust).quantiles(learned, spreads)
+    ends, medians = quantiles[:, [_TENTH, _NINTH_TENTH]], quantiles[:, MEDIAN, None]
+    ratios = ((errors[:, None] - medians) / (ends - medians))[ends > floors[:, None]]
+    evidence = n_times * len(ratios) / ends.size
+    needed = max(np.quantile(ratios, 0.9), 0.1) if len(ratios) else 1
+    widened = Calibration(trust, float(needed ** (evidence / (evidence + _PRIOR_TIMES))))
+
+    quantiles = widened.quantiles(learned, spreads)
+    means = mean_of(quantiles, floors)
+    parts = _sparse_part(quantiles, means, floors)
+    is_sparse = parts > 0
+    missed = sizes[is_sparse] @ (errors - means)[is_sparse]
+    excess = missed / (sizes @ parts + _PRIOR_TIMES * len(errors) / n_times)
+    return widened._replace(sparse_excess=float(np.clip(excess, -0.5, 1)))
+
+
+def _sparse_part(quantiles: np.ndarray, means: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """Return each mean's height above its floor, in full if the median lies at the floor."""
+    shares = (quantiles[:, : MEDIAN + 1] <= floors[:, None]).mean(axis=1)
+    return np.where(shares > 0, means - floors, 0) * shares
 
 
 def at_levels(quantiles: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..kernels import inner, kernel
 from . import bank as banks
 from .bank import N_SMOOTHERS, Bank, Known, Views, make_views
 
+_SURPRISE, _JUMP_RUN = 5.0, 3  # in mean absolute errors; and the surprises that make a jump
 _N_CYCLES = 3  # the latest values at a row's phase that are candidates
 # The most that the errors far ahead count in the weights, and what they count at each time point.
 _MOST_FAR_SHARE, _USUAL_FAR_SHARE = 0.75, 0.3
@@ -97,39 +98,44 @@ def _smooth(
             np.zeros((2, stop - first + 1)),
         )
         lags = np.full((known.phases.shape[1], views.seasons[-1], _N_CYCLES), np.nan)
-        n_read = n_far = 0
-        low, high, was_far, is_signed = np.inf, -np.inf, False, False
+        n_read = n_far = n_since_jump = run = 0
+        low, high, is_signed = np.inf, -np.inf, False
         for cell in range(first, stop):
             if origin == len(origins) or origins[origin] >= stop:
                 break
             time, value, added = cell - first, y[cell], known.added[cell]
             banks.set_time(bank, views, known, cell, is_signed)
             expected = banks.mean_forecast(bank, one_step)
-            if not np.isnan(value):
-                # The first value far outside all before it counts in part, and a second in full.
-                reach = GAP * (high - low)
-                was_far = (
-                    not was_far
-                    and n_read >= FEWEST_VALUES
-                    and 0 < reach < max(value - added - high, low - value + added)
-                )
-                if was_far:
-                    value = added + min(max(value - added, low - reach), high + reach)
-                low, high = min(low, value - added), max(high, value - added)
-                n_read, n_far, is_signed = (
+            if np.isnan(value):
+                followed = np.nan
+            else:
+                is_signed, n_read, n_far = (
+                    is_signed or value < 0,
                     n_read + 1,
                     n_far + (time >= lead),
-                    is_signed or y[cell] < 0,
                 )
+                # A surprise counts only in part. After a run of them, the level has jumped.
+                bound = _SURPRISE * banks.usual_error(bank) if n_read > FEWEST_VALUES else np.inf
+                bound /= 1 + abs(run)
+                side = int(value > expected + bound) - int(value < expected - bound)
+                run = run + side if run * side > 0 else side
+                if abs(run) == _JUMP_RUN:
+                    _move_past(plain, sums, time, views.seasons[-1], value, expected)
+                    followed, n_since_jump, run = value, 0, 0
+                elif side:
+                    followed, reach = expected + side * bound, GAP * (high - low) or np.inf
+                    value = added + min(max(value - added, low - reach), high + reach)
+                else:
+                    followed = value
+                low, high = min(low, value - added), max(high, value - added)
+                n_since_jump += 1
                 if time:
                     banks.score(bank, value, one_step, time, n_read - 1, n_far)
                     out.errors[cell] = value - expected
-                banks.set_rates(rates, n_read)
+                banks.set_rates(rates, n_read, n_since_jump)
                 _note_lags(lags, known.phases[cell], value - added)
-            out.values[cell], out.adjusted[cell] = (
-                value,
-                banks.follow(bank, value, rates, time == 0),
-            )
+            out.values[cell] = value
+            out.adjusted[cell] = banks.follow(bank, followed, rates, time == 0)
             banks.promise(bank, far_ahead, time)
             filled = expected if np.isnan(value) else value
             out.plain[cell] = plain[0, time] = filled - added
@@ -148,6 +154,19 @@ def _smooth(
                     row += 1
                 origin += 1
             banks.weigh(bank, _USUAL_FAR_SHARE)
+
+
+@inner
+def _move_past(
+    plain: np.ndarray, sums: np.ndarray, time: int, season: int, value: float, expected: float
+) -> None:
+    """Bring the season before a jump to the new level, so that no profile takes the jump in."""
+    for place in range(max(0, time - season - _JUMP_RUN), time):
+        if place <= time - _JUMP_RUN:
+            plain[0, place] += value - expected
+            plain[1, place] *= value / expected if expected > 0 else 1
+        for k in range(2):
+            sums[k, place + 1] = sums[k, place] + plain[k, place]
 
 
 @inner

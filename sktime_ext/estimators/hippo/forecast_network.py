@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from ..._numerics.blocks import BLOCK_ROWS
-from ..._numerics.forecast.quantiles import Calibration
+from ..._numerics.forecast.quantiles import Calibration, at_levels
 from ..._training.devices import build_seeded, predicting
 from ..._training.weights import export_weights, import_weights
 from ...nn.forecast import ForecastNetwork
@@ -87,12 +87,11 @@ class Corrector:
     scalings: list[Scaling]
     calibration: Calibration
 
-    def quantiles(self, inputs: Inputs) -> np.ndarray:
+    def learned(self, inputs: Inputs) -> np.ndarray:
         """Return (n_rows, n_levels), in units from the bases. It scales the inputs in place."""
         apply_scalings(self.scalings, inputs)
         rows, n_members = np.arange(len(inputs.steps)), self.arguments["n_members"]
-        learned = member_quantiles(self.network, n_members, inputs, rows).mean(axis=0)
-        return self.calibration.apply(learned, inputs.spreads)
+        return member_quantiles(self.network, n_members, inputs, rows).mean(axis=0)
 
     def to_state(self) -> dict[str, Any]:
         """Return the corrector as arrays and plain values."""
@@ -108,3 +107,17 @@ class Corrector:
         import_weights(network, state["network"])
         scalings = [Scaling(**each) for each in state["scalings"]]
         return cls(network, state["arguments"], scalings, Calibration(**state["calibration"]))
+
+
+def forecast(
+    corrector: Corrector | None, inputs: Inputs, floors: np.ndarray, levels: np.ndarray | None
+) -> np.ndarray:
+    """Return the quantiles at `levels`, or for None the mean, in the unit of y."""
+    calibration = corrector.calibration if corrector else Calibration()
+    learned = corrector.learned(inputs) if corrector else np.zeros((1, 1))
+    quantiles = calibration.quantiles(learned, inputs.spreads)
+    if levels is None:
+        errors = calibration.means(quantiles, inputs.in_units(floors))[:, None]
+    else:
+        errors = at_levels(quantiles, levels)
+    return inputs.bases[:, None] + inputs.units[:, None] * errors

@@ -39,6 +39,10 @@ class Inputs(NamedTuple):
     bases: np.ndarray  # the mean of the smoothers
     units: np.ndarray
 
+    def in_units(self, y: np.ndarray) -> np.ndarray:
+        """Return values of y as the network would give them."""
+        return (y - self.bases) / np.where(self.units > 0, self.units, 1)
+
 
 @dataclass(frozen=True)
 class Reader:

@@ -34,7 +34,8 @@ _WINDOWS_PER_UPDATE = 32  # so a member sees each about four times
 _MOST_VALUES = 24 * LARGE_BLOCK  # in the features of all rows
 _RECENT = 0.15  # a window that is older by this share of its series is drawn half as often
 _N_FOLDS, _MOST_BLOCKS = 8, 100  # of a series' times; each member holds out one fold
-_ZERO_DROP = 0.3  # in spreads
+_ZERO_DROP = 0.6  # in spreads
+_MOST_ERROR = 1e4  # in units, of a series that had barely moved
 
 
 @dataclass(frozen=True)
@@ -103,17 +104,19 @@ def fit_corrector(
     is_usable = ~np.isnan(y) & (inputs.units > 0)
     if not is_usable.any():
         return None
-    errors = (y - inputs.bases) / np.where(is_usable, inputs.units, 1)
+    errors = np.where(is_usable, inputs.in_units(y), 0).clip(-_MOST_ERROR, _MOST_ERROR)
+    floors = inputs.in_units(np.where(cells.is_signed[series], -np.inf, 0))
     # Zeros are put below the floor, so that a quantile among them is cut off at exactly zero.
-    errors -= _ZERO_DROP * inputs.spreads * ((y == 0) & ~cells.is_signed[series])
-    errors = np.where(is_usable, errors, 0).clip(-1e4, 1e4).astype(np.float32)
+    lowered = errors - _ZERO_DROP * inputs.spreads * (errors == floors)
     is_held = is_usable & (_folds(cells, targets, reader.horizon) == np.arange(n_members)[:, None])
     scalings = fit_scalings(inputs)
     apply_scalings(scalings, inputs)
 
     n_windows = len(y) // n_steps
     orders = np.array([rng.permutation(n_windows) for _ in range(n_members)])
-    windows = Windows(inputs, errors, (is_usable & ~is_held).astype(np.float32), orders)
+    windows = Windows(
+        inputs, lowered.astype(np.float32), (is_usable & ~is_held).astype(np.float32), orders
+    )
     batch_size = min(_BATCH_ROWS // n_steps, 1 + n_windows // 10)
     n_updates = max_iter or min(n_updates, _MOST_EPOCHS * n_windows // batch_size)
     arguments = _NETWORK | {
@@ -145,8 +148,11 @@ def fit_corrector(
     held = rng.permutation(np.flatnonzero(is_held.any(axis=0)))[: 4 * BLOCK_ROWS]
     learned = member_quantiles(network, n_members, inputs, held)
     learned = learned[is_held[:, held].argmax(axis=0), np.arange(len(held))]
+    sizes = inputs.units[held] / cells.sizes()[series[held]]
     n_times = len(np.unique(targets[held]))
-    calibration = fit_calibration(learned, inputs.spreads[held], errors[held], n_times)
+    calibration = fit_calibration(
+        learned, inputs.spreads[held], errors[held], floors[held], sizes, n_times
+    )
     return Corrector(network, arguments, scalings, calibration)
 
 

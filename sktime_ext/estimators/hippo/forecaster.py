@@ -1,8 +1,6 @@
 """Forecasts of many series at once, from a long table."""
 
 import warnings
-from collections.abc import Callable
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -22,9 +20,9 @@ from ..._inputs.series.readings import as_list
 from ..._inputs.time.holidays import plain_holidays, read_holidays
 from ..._inputs.weights import read_weights
 from ..._numerics.blocks import LARGE_BLOCK
-from ..._numerics.forecast.quantiles import MEDIAN, at_levels, gaussian_quantiles, mean_of
+from ..._numerics.forecast.quantiles import at_levels, mean_of
 from ..._training.devices import choose_device
-from .forecast_network import Corrector
+from .forecast_network import Corrector, forecast
 from .forecast_reader import Reader, Rows
 from .forecast_structure import fit_reader
 from .forecast_training import fit_corrector
@@ -249,7 +247,7 @@ class HiPPOForecaster(RegressorMixin, Estimator):
             Never below 0 for a series that never was.
         """
         check_choice(statistic, "statistic", ("median", "mean"))
-        return self._forecast(X, mean_of if statistic == "mean" else _median_of)
+        return self._forecast(X, None if statistic == "mean" else np.array([0.5]))[:, 0]
 
     def predict_quantiles(self, X: Any, q: Any) -> np.ndarray:
         """Forecast quantiles of each row, which never cross.
@@ -266,7 +264,7 @@ class HiPPOForecaster(RegressorMixin, Estimator):
         ndarray of shape (n_rows, n_quantiles)
             In the order of `q`.
         """
-        return self._forecast(X, partial(_quantiles_of, read_levels(q)))
+        return self._forecast(X, read_levels(q))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, R², over the rows that have a value.
@@ -335,10 +333,8 @@ class HiPPOForecaster(RegressorMixin, Estimator):
         check_is_fitted(self)
         return self._schema_.place(X, self._numbers_, self._histories_)
 
-    def _forecast(
-        self, X: Any, summarise: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    ) -> np.ndarray:
-        """Return ``summarise(quantiles, floors)`` for all rows, a block of series at a time."""
+    def _forecast(self, X: Any, levels: np.ndarray | None) -> np.ndarray:
+        """Return a column for each level, or for None the means, a block of series at a time."""
         placed, reader = self._place(X), self._reader_
         series = placed.table.series
         order = np.lexsort((placed.positions, series))
@@ -352,7 +348,10 @@ class HiPPOForecaster(RegressorMixin, Estimator):
 
         rows = np.flatnonzero(origins < 0)
         factors = reader.shared_factors(placed.positions[rows], placed.covariates[rows])
-        parts = [(rows, summarise(reader.prior * factors[:, None], floors[rows]))]
+        prior, out = reader.prior * factors[:, None], np.empty((len(order), np.size(levels)))
+        out[rows] = (
+            mean_of(prior, floors[rows])[:, None] if levels is None else at_levels(prior, levels)
+        )
         lengths = [len(each.y) if each else 0 for each in histories]
         for block in in_blocks(lengths + _CELLS_PER_ROW * np.diff(firsts)):
             rows = order[firsts[block.start] : firsts[block.stop]]
@@ -363,23 +362,8 @@ class HiPPOForecaster(RegressorMixin, Estimator):
                     among_used, origins[rows], placed.positions[rows], placed.covariates[rows]
                 )
                 inputs = reader.read([self._histories_[n] for n in numbers], numbers, given)
-                relative = (
-                    self._corrector_.quantiles(inputs)
-                    if self._corrector_
-                    else gaussian_quantiles(inputs.spreads)
-                )
-                quantiles = inputs.bases[:, None] + inputs.units[:, None] * relative
-                parts.append((rows, summarise(quantiles, floors[rows])))
-        rows, results = map(np.concatenate, zip(*parts, strict=True))
-        return results[np.argsort(rows)]
-
-
-def _median_of(quantiles: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    return np.maximum(quantiles[:, MEDIAN], floors)
-
-
-def _quantiles_of(levels: np.ndarray, quantiles: np.ndarray, floors: np.ndarray) -> np.ndarray:
-    return np.maximum(at_levels(quantiles, levels), floors[:, None])
+                out[rows] = forecast(self._corrector_, inputs, floors[rows], levels)
+        return np.maximum(out, floors[:, None])
 
 
 def _most_sampled(schema: Schema) -> int:
