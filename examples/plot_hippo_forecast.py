@@ -3,7 +3,8 @@ Forecasting from HiPPO memory
 =============================
 
 Forecast the next day's total of bike rentals from the last four weeks of hourly counts. Plain lags
-spend a feature on every hour. HiPPO fits the weeks into as many features as it is given.
+spend a feature on every hour. HiPPO fits the weeks into as many features as it is given. (For
+forecasts from a table, without building features, use ``HiPPOForecaster``.)
 
 Pass the folder that holds ``tabular/bike_sharing_hour.csv``: the ``hour.csv`` of the UCI Bike
 Sharing data (Fanaee-T and Gama 2013, https://archive.ics.uci.edu/dataset/275). Without it, as in

@@ -21,7 +21,7 @@ import pandas as pd
 from harness import best_times, run, table, timed
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from sktime_ext.estimators.hippo.forecaster import HiPPOForecaster
+from sktime_ext import HiPPOForecaster
 
 LEVELS = [0.1, 0.5, 0.9]
 

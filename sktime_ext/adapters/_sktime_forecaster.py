@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sktime.forecasting.base import BaseForecaster
+from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
 
 _CONTAINERS = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
+_N_TO_TELL_STEP = 20  # times, which tell business days from days
 
 
 class SktimeForecaster(BaseForecaster):
@@ -46,7 +47,7 @@ class SktimeForecaster(BaseForecaster):
     def _fit(self, y: pd.DataFrame, X: Any = None, fh: Any = None) -> Any:
         *keys, time = _level_names(y.index)
         model = clone(self.estimator).set_params(time=time, series=keys)
-        if model.horizon == "auto" and fh is not None:
+        if model.horizon == "auto" and fh is not None and (fh.is_relative or self._has_steps()):
             model.set_params(horizon=max(1, int(max(fh.to_relative(self.cutoff)))))
         self.estimator_ = model.fit(_long_table(y.index, X), y.iloc[:, 0])
         self._instances = _one_row_each(y)
@@ -58,16 +59,28 @@ class SktimeForecaster(BaseForecaster):
         return self
 
     def _predict(self, fh: Any, X: Any = None) -> pd.DataFrame:
-        index = fh.get_expected_pred_idx(self._instances, self.cutoff)
+        index = self._rows_ahead(fh)
         medians = self.estimator_.predict(_long_table(index, X))
         return pd.DataFrame(medians, index, self._instances.columns)
 
     def _predict_quantiles(self, fh: Any, X: Any, alpha: list[float]) -> pd.DataFrame:
-        index = fh.get_expected_pred_idx(self._instances, self.cutoff)
+        index = self._rows_ahead(fh)
         # sktime allows the levels 0 and 1, at which a quantile is infinite.
         levels = np.clip(alpha, 1e-9, 1 - 1e-9)
         quantiles = self.estimator_.predict_quantiles(_long_table(index, X), levels)
         return pd.DataFrame(quantiles, index, self._get_columns("predict_quantiles", alpha=alpha))
+
+    def _has_steps(self) -> bool:
+        """Say whether sktime can count steps from the cutoff. A panel of datetimes has no freq."""
+        return not isinstance(self.cutoff, pd.DatetimeIndex) or self.cutoff.freq is not None
+
+    def _rows_ahead(self, fh: Any) -> pd.Index:
+        cutoff = self.cutoff
+        if fh.is_relative and not self._has_steps():
+            times = self.estimator_.future(_N_TO_TELL_STEP).iloc[:_N_TO_TELL_STEP, -1]
+            cutoff = pd.DatetimeIndex(cutoff, freq=pd.DatetimeIndex(times, freq="infer").freq)
+            fh = ForecastingHorizon(fh.to_pandas(), freq=cutoff.freq)
+        return fh.get_expected_pred_idx(self._instances, cutoff)
 
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:

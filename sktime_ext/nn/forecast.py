@@ -65,7 +65,12 @@ class ForecastNetwork(nn.Module):
         self.register_buffer("sums", beyond * places.sign().float(), persistent=False)
 
     def forward(
-        self, origins: Tensor, steps: Tensor, candidates: Tensor, spreads: Tensor
+        self,
+        origins: Tensor,
+        steps: Tensor,
+        candidates: Tensor,
+        spreads: Tensor,
+        origin_of: Tensor | None = None,
     ) -> Tensor:
         """Return rising quantiles, of shape (n_members, n_origins, n_steps, n_quantiles).
 
@@ -78,16 +83,19 @@ class ForecastNetwork(nn.Module):
         candidates : Tensor of shape (n_members, n_origins, n_steps, n_candidates)
             Less the forecast that is to be corrected.
         spreads : Tensor of shape (n_members, n_origins, n_steps)
-            The expected size of its error. Untrained, that is the gap between two quantiles.
+            The expected size of its error, which the gaps between the quantiles are multiples of.
+        origin_of : Tensor of shape (n_origins,), default=None
+            If given, `origins` has only the distinct ones, and this has their places.
         """
-        shift, gain = self.from_origin(relu(self.encode(self.dropout(origins))))[:, :, None].chunk(
-            2, dim=-1
-        )
+        encoded = self.from_origin(relu(self.encode(self.dropout(origins))))
+        encoded = encoded if origin_of is None else encoded[:, origin_of]
+        shift, gain = encoded[:, :, None].chunk(2, dim=-1)
         hidden = self.from_step(steps.flatten(1, 2)).unflatten(1, steps.shape[1:3])
         hidden = relu(torch.addcmul(shift, hidden, 1 + gain)).flatten(1, 2)
         hidden = hidden + relu(self.hidden(hidden))
         mixed = (self.gates(hidden) * candidates.flatten(1, 2)).sum(dim=-1, keepdim=True)
         gaps, middle = self.gaps(hidden), len(self.sums) // 2
+        # The small factors slow the correction's learning down to the pace of the gaps.
         around = softplus(gaps) @ self.sums + 0.3 * gaps[..., middle : middle + 1]
         quantiles = torch.addcmul(0.1 * mixed, around, spreads.flatten(1)[..., None])
         return quantiles.unflatten(1, steps.shape[1:3])

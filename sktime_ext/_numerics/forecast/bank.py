@@ -210,10 +210,11 @@ def promise(bank: Bank, reach: np.ndarray, time: int) -> None:
 
 
 @inner
-def set_rates(rates: np.ndarray, n_read: int, n_since_jump: int) -> None:
+def set_rates(rates: np.ndarray, n_read: int, n_since_jump: int, is_surprise: bool) -> None:
     """Write the rates for the latest value. At first they give a mean, or a line of shrunk slope.
 
-    After a jump, the levels start anew, except those that the series is expected to return to.
+    After a jump, the levels start anew, except those that the series is expected to return to. A
+    surprise moves no trend.
     """
     for k in range(N_SMOOTHERS):
         n = n_read if _DECAYS[k] else n_since_jump
@@ -222,7 +223,7 @@ def set_rates(rates: np.ndarray, n_read: int, n_since_jump: int) -> None:
         else:
             start = max(_LEVEL_RATES[k] / (n_read + 2), 6 / (n_read + 12) ** 2)
             rates[0, k] = max(_LEVEL_RATES[k], 2 * (2 * n - 1) / (n * (n + 1)))
-            rates[1, k] = max(_TREND_RATES[k], start) if n > 1 else 0
+            rates[1, k] = 0 if n == 1 or is_surprise else max(_TREND_RATES[k], start)
 
 
 @inner(fastmath={"reassoc", "contract"})
@@ -278,6 +279,7 @@ def learn_profiles(
     plain: np.ndarray,
     sums: np.ndarray,
     time: int,
+    is_surprise: bool,
 ) -> None:
     """Compare a value with the mean of a season around it or before it, for each profile.
 
@@ -285,7 +287,8 @@ def learn_profiles(
     """
     for view in range(2, len(views.rates)):
         season, delay, totals = views.seasons[view], views.delays[view], sums[view % 2]
-        if time + 1 < season:
+        # Only a centred average can tell a surprise of the season from one of the level.
+        if time + 1 < season or (is_surprise and not delay):
             continue
         average = (totals[time + 1] - totals[time + 1 - season]) / season
         if delay and season % 2 == 0 and time >= season:

@@ -1,6 +1,6 @@
 """Quantiles at fixed levels: their calibration, the levels between them, and their mean."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -23,10 +23,16 @@ class Calibration(NamedTuple):
     # Few quantiles lie above the floor where demand is rare, so their mean is off by this share.
     sparse_excess: float = 0.0
 
-    def quantiles(self, learned: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-        """Return the quantiles of errors whose mean absolute size is expected to be `spreads`."""
+    def quantiles(
+        self, learned: np.ndarray, spreads: np.ndarray, familiarity: Any = 1.0
+    ) -> np.ndarray:
+        """Return the quantiles of errors whose mean absolute size is expected to be `spreads`.
+
+        `familiarity` is a factor on the trust, for each row.
+        """
         gaussian = spreads[:, None] * _DEVIATIONS * np.sqrt(np.pi / 2)
-        mixed = self.trust * learned + (1 - self.trust) * gaussian
+        trust = self.trust * np.reshape(familiarity, (-1, 1))
+        mixed = trust * learned + (1 - trust) * gaussian
         medians = mixed[:, MEDIAN, None]
         return medians + self.stretch * (mixed - medians)
 

@@ -98,7 +98,7 @@ def _smooth(
             np.zeros((2, stop - first + 1)),
         )
         lags = np.full((known.phases.shape[1], views.seasons[-1], _N_CYCLES), np.nan)
-        n_read = n_far = n_since_jump = run = 0
+        n_read = n_far = n_since_jump = run = side = 0
         low, high, is_signed = np.inf, -np.inf, False
         for cell in range(first, stop):
             if origin == len(origins) or origins[origin] >= stop:
@@ -132,7 +132,7 @@ def _smooth(
                 if time:
                     banks.score(bank, value, one_step, time, n_read - 1, n_far)
                     out.errors[cell] = value - expected
-                banks.set_rates(rates, n_read, n_since_jump)
+                banks.set_rates(rates, n_read, n_since_jump, side != 0)
                 _note_lags(lags, known.phases[cell], value - added)
             out.values[cell] = value
             out.adjusted[cell] = banks.follow(bank, followed, rates, time == 0)
@@ -142,7 +142,8 @@ def _smooth(
             plain[1, time] = filled / known.factors[cell]
             for k in range(2):
                 sums[k, time + 1] = sums[k, time] + plain[k, time]
-            banks.learn_profiles(bank, views, y[first:], known.phases[first:], plain, sums, time)
+            phases, is_surprise = known.phases[first:], side != 0
+            banks.learn_profiles(bank, views, y[first:], phases, plain, sums, time, is_surprise)
 
             if origins[origin] == cell:
                 banks.least_errors(bank, out.least_errors[origin])

@@ -72,7 +72,7 @@ def wave(times: np.ndarray, period: float, cosines: np.ndarray, sines: np.ndarra
 def encode(times: Clocks, waves: Waves, out: np.ndarray, first: int, n_threads: int | None) -> None:
     """Write [cos, sin] / sqrt(n_periods) into the columns of `out` from `first`."""
     waves = Waves(*(array.copy() for array in waves))  # a loaded model's may be read-only
-    step = max(1, SMALL_BLOCK // len(waves.periods))
+    step = max(1, SMALL_BLOCK // max(1, len(waves.periods)))
 
     def fill(start: int) -> None:
         rows = slice(start, start + step)

@@ -16,6 +16,8 @@ from ...nn.forecast import ForecastNetwork
 from .forecast_reader import Inputs
 
 _LEAST_DEVIATION = 0.3  # all features are about 1 in size, so one that varies less is not magnified
+_UNFAMILIAR = 5.0  # deviations outside the range, in all, at which the trust is halved
+_ROWS_AT_ONCE = 256  # whose hidden units stay in the cache
 
 
 class Scaling(NamedTuple):
@@ -33,6 +35,11 @@ class Scaling(NamedTuple):
         gain = 1 / np.maximum(sample.std(axis=0), _LEAST_DEVIATION)
         parts = features.min(axis=0), features.max(axis=0), sample.mean(axis=0), gain
         return cls(*(each.astype(np.float32) for each in parts))
+
+    def familiarity(self, features: np.ndarray) -> np.ndarray:
+        """Return 1 for a row within the range of training, and toward 0 for one far outside."""
+        excess = (abs(features - features.clip(self.low, self.high)) * self.gain).sum(axis=1)
+        return 1 / (1 + (excess / _UNFAMILIAR) ** 2)
 
     def apply(self, features: np.ndarray) -> None:
         """Scale features in place."""
@@ -55,26 +62,22 @@ def apply_scalings(scalings: list[Scaling], inputs: Inputs) -> None:
         each.apply(table)
 
 
-def network_inputs(inputs: Inputs, rows: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the network's arguments for `rows` of shape (n_members, n_origins, n_steps)."""
-    return {
-        "origins": inputs.origins.take(inputs.origin_of[rows[..., 0]], axis=0),
-        "steps": inputs.steps.take(rows, axis=0),
-        "candidates": inputs.candidates.take(rows, axis=0),
-        "spreads": inputs.spreads[rows],
-    }
-
-
 def member_quantiles(
     network: nn.Module, n_members: int, inputs: Inputs, rows: np.ndarray
 ) -> np.ndarray:
     """Return (n_members, n_rows, n_levels) from a network in float64 and scaled inputs."""
     parts = []
     with predicting(torch.device("cpu")):
-        for some in np.array_split(rows, 1 + 4 * len(rows) // BLOCK_ROWS):
-            given = network_inputs(inputs, np.tile(some[:, None], (n_members, 1, 1)))
-            tensors = {name: torch.from_numpy(each).double() for name, each in given.items()}
-            parts.append(network(**tensors)[:, :, 0].numpy())
+        for some in np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE):
+            origins, origin_of = np.unique(inputs.origin_of[some], return_inverse=True)
+            of_rows = (
+                each[some, None] for each in (inputs.steps, inputs.candidates, inputs.spreads)
+            )
+            tensors = (
+                torch.from_numpy(each).double() for each in (inputs.origins[origins], *of_rows)
+            )
+            shared = (each.expand(n_members, *each.shape) for each in tensors)
+            parts.append(network(*shared, torch.from_numpy(origin_of))[:, :, 0].numpy())
     return np.concatenate(parts, axis=1)
 
 
@@ -87,11 +90,13 @@ class Corrector:
     scalings: list[Scaling]
     calibration: Calibration
 
-    def learned(self, inputs: Inputs) -> np.ndarray:
+    def quantiles(self, inputs: Inputs) -> np.ndarray:
         """Return (n_rows, n_levels), in units from the bases. It scales the inputs in place."""
+        familiarity = self.scalings[0].familiarity(inputs.origins)[inputs.origin_of]
         apply_scalings(self.scalings, inputs)
         rows, n_members = np.arange(len(inputs.steps)), self.arguments["n_members"]
-        return member_quantiles(self.network, n_members, inputs, rows).mean(axis=0)
+        learned = member_quantiles(self.network, n_members, inputs, rows).mean(axis=0)
+        return self.calibration.quantiles(learned, inputs.spreads, familiarity)
 
     def to_state(self) -> dict[str, Any]:
         """Return the corrector as arrays and plain values."""
@@ -114,8 +119,11 @@ def forecast(
 ) -> np.ndarray:
     """Return the quantiles at `levels`, or for None the mean, in the unit of y."""
     calibration = corrector.calibration if corrector else Calibration()
-    learned = corrector.learned(inputs) if corrector else np.zeros((1, 1))
-    quantiles = calibration.quantiles(learned, inputs.spreads)
+    quantiles = (
+        corrector.quantiles(inputs)
+        if corrector
+        else calibration.quantiles(np.zeros(1), inputs.spreads)
+    )
     if levels is None:
         errors = calibration.means(quantiles, inputs.in_units(floors))[:, None]
     else:

@@ -21,7 +21,6 @@ from .forecast_network import (
     apply_scalings,
     fit_scalings,
     member_quantiles,
-    network_inputs,
 )
 from .forecast_reader import Inputs, Reader, Rows
 
@@ -56,7 +55,13 @@ class Windows:
         rows = self.orders[:, indices, None] * n_steps + np.arange(n_steps)
         weights = self.weights[np.arange(len(rows))[:, None, None], rows]
         targets = {"y": self.targets[rows], "weights": weights}
-        return Batch(network_inputs(self.inputs, rows), targets, len(indices))
+        inputs = {
+            "origins": self.inputs.origins.take(self.inputs.origin_of[rows[..., 0]], axis=0),
+            "steps": self.inputs.steps.take(rows, axis=0),
+            "candidates": self.inputs.candidates.take(rows, axis=0),
+            "spreads": self.inputs.spreads[rows],
+        }
+        return Batch(inputs, targets, len(indices))
 
 
 class PinballTask(Task):
