@@ -41,6 +41,8 @@ class ForecastNetwork(nn.Module):
         is, and so would let the network recall what came next.
     """
 
+    sums: Tensor
+
     def __init__(
         self,
         n_origin_features: int,

@@ -88,5 +88,5 @@ class SeriesForecastDisplay(IntervalDisplay):
         times = axis.values(np.arange(start, positions[-1] + 1), placed.offsets[index], local=True)
         shown = times[positions - start], quantiles[:, 0], quantiles[:, 1:].T
         display = cls(*shown, level, (times, observed)).plot(ax, **style)
-        display.ax_.set_title(literal(", ".join(map(str, key))))
+        display.line_.axes.set_title(literal(", ".join(map(str, key))))
         return display

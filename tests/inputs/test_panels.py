@@ -62,6 +62,15 @@ def test_business_days_have_no_weekend():
         model.predict(pd.DataFrame({"when": pd.to_datetime(["2024-03-30"])}))
 
 
+@pytest.mark.parametrize(("step", "late"), [("D", "12h"), ("h", "7min"), ("MS", "9D"), ("W", "1D")])
+@pytest.mark.parametrize("n", [30, 200])
+def test_one_time_off_the_grid_is_named(step, late, n):
+    X = pd.DataFrame({"when": pd.date_range("2000", periods=n, freq=step)})
+    X.loc[17, "when"] += pd.Timedelta(late)
+    with pytest.raises(ValueError, match=r"no regular grid: .*row 17"):
+        smoothers(X)
+
+
 def test_each_series_keeps_its_own_weekday():
     weeks = [pd.date_range("2024", periods=20, freq=step) for step in ("W-MON", "W-FRI")]
     X = pd.concat(pd.DataFrame({"key": k, "when": each[:18]}) for k, each in enumerate(weeks))

@@ -11,6 +11,7 @@ from ..time.timestamps import Times, describe_period
 from ..time.zones import utc_offsets
 
 _LEAST_JITTER = 0.005  # in steps: how far off a time may be where all others are exact
+_MOST_ROWS = 0.85  # the share that sets the grid; the others are then named as off it
 _CHANCE = 1e-3  # that a time of the week has no row by accident, below which it counts as closed
 _MOST_SLOTS = 7 * 24 * 60  # of a week that is searched for closed times
 
@@ -122,8 +123,12 @@ def find_axis(times: Times, layout: Layout, first_rows: np.ndarray, what: str) -
         )
     if len(first_rows) == len(times):
         raise ValueError(f"{what} shows no step: no series has two rows.")
-    _, step, on_clock, _, _ = find_grid(times, layout, what)
-    some = slice(SMALL_BLOCK)
+    some = np.flatnonzero(layout.cases <= layout.n_cases * SMALL_BLOCK // len(times))
+    local = times.wall_clock(times.zone)
+    month_day = _month_day(local[some]) if times.kind == "datetime" else None
+    _, step, on_clock, _, _ = find_grid(
+        times if month_day is None else month_numbers(local), layout, what
+    )
     step = _commonest_step(on_clock.values[some], layout.cases[some], step)
     axis = Axis(
         times.kind,
@@ -136,11 +141,8 @@ def find_axis(times: Times, layout: Layout, first_rows: np.ndarray, what: str) -
         0,
         np.ones(1, bool),
     )
-    local = times.wall_clock(times.zone)
-    if on_clock.kind != times.kind:
-        axis = axis._replace(
-            clock="months", step=float(round(step)), month_day=_month_day(local[some])
-        )
+    if month_day is not None:
+        axis = axis._replace(clock="months", step=float(round(step)), month_day=month_day)
     elif times.kind != "datetime":
         axis = axis._replace(origin=times.values.min().item())
     else:
@@ -157,22 +159,27 @@ def find_axis(times: Times, layout: Layout, first_rows: np.ndarray, what: str) -
 
 
 def _commonest_step(ticks: np.ndarray, cases: np.ndarray, step: float) -> float:
-    """Return the exact step of most gaps. Unlike the mean, one wrong time does not move it."""
+    """Return the exact step of most gaps. A wrong time would move the mean, or halve the step."""
     order = np.lexsort((ticks, cases))
     gaps = np.diff(ticks[order])[np.diff(cases[order]) == 0]
-    gaps = gaps[gaps > step / 2]
-    steps = gaps / np.rint(gaps / step)
-    if len(steps) and np.mean(steps == (median := np.sort(steps)[len(steps) // 2])) > 0.5:
-        return float(median)
+    gaps = np.sort(gaps[gaps > step / 2])
+    for gap in gaps[[len(gaps) // 2, len(gaps) // 20]] if len(gaps) else ():
+        if np.mean(gaps % gap == 0) > _MOST_ROWS:
+            return float(gap)
     return step
 
 
-def _month_day(local: Times) -> int:
+def _month_day(local: Times) -> int | None:
+    """Return the ticks from the start or the end of the month that most times have, if any."""
     months = month_numbers(local).values
     edges = [(months + k).astype("M8[M]").astype("M8[s]").astype(np.int64) for k in (0, 1)]
     after, before = (local.values - edge * local.ticks_per_unit for edge in edges)
-    is_last_day = before.min() >= -DAY * local.ticks_per_unit
-    return int(before[0] if is_last_day or np.ptp(after) else after[0])
+    is_last_day = np.median(before) >= -DAY * local.ticks_per_unit
+    for ticks in (before, after) if is_last_day else (after, before):
+        usual = np.sort(ticks)[len(ticks) // 2]
+        if np.mean(ticks == usual) > _MOST_ROWS:
+            return int(usual)
+    return None
 
 
 def _open_slots(axis: Axis, local: Times, cases: np.ndarray, first_rows: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ class Table(NamedTuple):
         key = self.keys[index]
         return f"series {key if len(key) > 1 else key[0]!r}" if key else "the series"
 
-    def name_row(self, row: int) -> str:
+    def name_row(self, row: Any) -> str:
         """Return the words for a row in an error."""
         time = cell(self.frame.get_column(self.time), row)
         return f"row {row} ({self.name_series(self.series[row])} at {time})"

@@ -91,7 +91,7 @@ class Reader:
         origins, origin_of = np.unique(at_origin, return_inverse=True)
         steps = rows.positions - cells.positions[at_origin]
         numbers, scales = np.minimum(numbers, len(self.effects) - 1), np.ones(len(cells.y))
-        for index in np.flatnonzero(numbers == len(self.effects) - 1):
+        for index in np.flatnonzero(numbers == len(self.effects) - 1).tolist():
             sizes = abs(histories[index].y)
             means = np.nancumsum(sizes) / np.cumsum(sizes >= 0).clip(1)
             scales[cells.bounds[index] : cells.bounds[index + 1]] = means

@@ -93,8 +93,9 @@ def fit_corrector(
     """Train the network on windows of the histories, if they have any that vary."""
     rng, n_steps = np.random.default_rng(seed), min(_WINDOW_STEPS, reader.horizon)
     cells, n_members = Cells.of(histories), int(_NETWORK["n_members"])
-    first = int(np.isnan(histories[0].y).argmin())
-    probe = Rows(*np.array([[0], [first], [histories[0].stop]]), cells.covariates[:1])
+    # One row shows how many features there will be.
+    first = np.isnan(histories[0].y).argmin(keepdims=True)
+    probe = Rows(np.zeros(1, int), first, np.array([histories[0].stop]), cells.covariates[:1])
     n_features = reader.read(histories[:1], numbers[:1], probe).steps.shape[1]
     n_updates = max_iter or min(_UPDATES_PER_FEATURE * n_features, _MOST_UPDATES)
     n_windows = min(n_updates * _WINDOWS_PER_UPDATE, _MOST_VALUES // (n_steps * n_features))

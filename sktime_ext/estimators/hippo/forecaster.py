@@ -290,7 +290,8 @@ class HiPPOForecaster(RegressorMixin, Estimator):
         return float(r2_score(y[known], predicted[known], sample_weight=weights))
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__() | {"holidays": plain_holidays(self.holidays)}
+        state = super().__getstate__()
+        state["holidays"] = plain_holidays(self.holidays)
         if "_reader_" in state:
             state["_histories_"], state["_numbers_"] = pack(self._histories_), list(self._numbers_)
             for name in ("_schema_", "_reader_", "_corrector_"):
@@ -348,7 +349,10 @@ class HiPPOForecaster(RegressorMixin, Estimator):
 
         rows = np.flatnonzero(origins < 0)
         factors = reader.shared_factors(placed.positions[rows], placed.covariates[rows])
-        prior, out = reader.prior * factors[:, None], np.empty((len(order), np.size(levels)))
+        prior, out = (
+            reader.prior * factors[:, None],
+            np.empty((len(order), 1 if levels is None else len(levels))),
+        )
         out[rows] = (
             mean_of(prior, floors[rows])[:, None] if levels is None else at_levels(prior, levels)
         )

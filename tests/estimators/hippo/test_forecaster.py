@@ -276,6 +276,14 @@ def test_any_values_give_finite_forecasts(series, step):
     assert np.isfinite(model.predict(rows, statistic="mean")).all()
 
 
+@pytest.mark.parametrize("factor", [2.0**-200, 2.0**200])
+def test_the_unit_of_y_does_not_matter(shops, factor):
+    X, y, _ = shops
+    model = HiPPOForecaster(series="store", max_iter=2)
+    expected = factor * model.fit(X, y).predict_quantiles(X, LEVELS)
+    assert_allclose(model.fit(X, factor * y).predict_quantiles(X, LEVELS), expected, rtol=1e-4)
+
+
 def test_polars_gives_what_pandas_does_and_the_input_stays(shops):
     X, y, _ = shops
     kept, model = (X.copy(), y.copy()), HiPPOForecaster(series=["region", "store"], max_iter=5)
