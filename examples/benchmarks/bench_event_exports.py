@@ -171,12 +171,17 @@ def occurrence(data):
         "Hawkes", model.predict_occurrence_proba(past, 1)[:, 1], happened, [0.25, 0.35, 0.5, 0.7]
     )
 
-    train, test = event_data.process_log(data, "sepsis")
-    model, (X, case) = Model().fit(train), prefixes(test, 10)
-    pairs = zip(X, case, strict=True)
-    happened = np.array(["Admission IC" in test[i].types[len(head) :] for head, i in pairs])
-    proba = model.predict_occurrence_proba(X)[:, model.types_.tolist().index("Admission IC")]
-    report("sepsis", proba, happened, [0.02, 0.05, 0.1, 0.2, 0.4])
+    def admissions(fold):
+        train, test = event_data.process_log(data, "sepsis", fold)
+        model = Model().fit(train)
+        cuts = [(case, n) for case in test for n in (1, 5, 9) if n <= len(case)]
+        proba = model.predict_occurrence_proba([case.head(n) for case, n in cuts])
+        happened = ["Admission IC" in case.types[n:] for case, n in cuts]
+        return proba[:, model.types_.tolist().index("Admission IC")], happened
+
+    folds = pd.read_csv(data / "process" / "sepsis.csv.gz")["fold"].unique()
+    proba, happened = map(np.concatenate, zip(*map(admissions, folds), strict=True))
+    report("sepsis", proba, happened, [0.03, 0.06, 0.12, 0.25])
 
 
 def featurizer_speed(data):

@@ -25,13 +25,13 @@ def purchases(data):
     return pd.read_csv(data / "events" / "cdnow.csv", parse_dates=["date"])
 
 
-def process_log(data, name):
-    """A log of finished cases with all its attributes: the training folds, and fold 1."""
+def process_log(data, name, fold=1):
+    """A log of finished cases with all its attributes: the other folds, and this one."""
     table = pd.read_csv(data / "process" / f"{name}.csv.gz")
     features = table.columns.difference(["case", "fold", "time", "activity"])
     return [
         to_sequences(rows, "time", "case", "activity", features=features, end=np.inf)
-        for _, rows in table.groupby(table["fold"] == 1)
+        for _, rows in table.groupby(table["fold"] == fold)
     ]
 
 
