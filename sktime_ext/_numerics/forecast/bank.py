@@ -210,11 +210,10 @@ def promise(bank: Bank, reach: np.ndarray, time: int) -> None:
 
 
 @inner
-def set_rates(rates: np.ndarray, n_read: int, n_since_jump: int, is_surprise: bool) -> None:
+def set_rates(rates: np.ndarray, n_read: int, n_since_jump: int) -> None:
     """Write the rates for the latest value. At first they give a mean, or a line of shrunk slope.
 
-    After a jump, the levels start anew, except those that the series is expected to return to. A
-    surprise moves no trend.
+    After a jump, the levels start anew, except those that the series is expected to return to.
     """
     for k in range(N_SMOOTHERS):
         n = n_read if _DECAYS[k] else n_since_jump
@@ -223,7 +222,7 @@ def set_rates(rates: np.ndarray, n_read: int, n_since_jump: int, is_surprise: bo
         else:
             start = max(_LEVEL_RATES[k] / (n_read + 2), 6 / (n_read + 12) ** 2)
             rates[0, k] = max(_LEVEL_RATES[k], 2 * (2 * n - 1) / (n * (n + 1)))
-            rates[1, k] = 0 if n == 1 or is_surprise else max(_TREND_RATES[k], start)
+            rates[1, k] = max(_TREND_RATES[k], start) if n > 1 else 0
 
 
 @inner(fastmath={"reassoc", "contract"})

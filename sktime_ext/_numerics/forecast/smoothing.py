@@ -121,6 +121,8 @@ def _smooth(
                 run = run + side if run * side > 0 else side
                 if abs(run) == _JUMP_RUN:
                     _move_past(plain, sums, time, views.seasons[-1], value, expected)
+                    for view in range(len(views.rates)):  # the fast trend has chased the jump
+                        bank.trends[view, -1] = 0
                     followed, n_since_jump, run = value, 0, 0
                 elif side:
                     followed, reach = expected + side * bound, GAP * (high - low) or np.inf
@@ -132,7 +134,7 @@ def _smooth(
                 if time:
                     banks.score(bank, value, one_step, time, n_read - 1, n_far)
                     out.errors[cell] = value - expected
-                banks.set_rates(rates, n_read, n_since_jump, side != 0)
+                banks.set_rates(rates, n_read, n_since_jump)
                 _note_lags(lags, known.phases[cell], value - added)
             out.values[cell] = value
             out.adjusted[cell] = banks.follow(bank, followed, rates, time == 0)
