@@ -19,7 +19,7 @@ _LEVEL_RATES, _TREND_RATES, _DAMPINGS, _DECAYS = np.array(
         [0.5, 0.0, 0.0, 0.0],
         [0.2, 0.0, 0.0, 0.0],
         [0.06, 0.0, 0.0, 0.0],
-        [0.01, 0.0, 0.0, 0.0],
+        [0.003, 0.0, 0.0, 0.8],
         [0.05, 0.0, 0.0, 0.6],
         [0.01, 0.0, 0.0, 0.92],
         [1.0, 0.01, 0.999, 0.0],
@@ -33,9 +33,9 @@ N_SMOOTHERS = len(_LEVEL_RATES)
 # Each season's profiles: the rate, and whether a value is compared with a centred moving average.
 # That is more exact than the average before the value, but half a season late.
 _PROFILES = (0.01, True), (0.3, True), (0.8, False)
-# The errors one step ahead fade fast, to notice a change. Those further ahead overlap, so it takes
-# many to tell the smoothers apart.
-_NEAR_RATE, _FAR_RATE = 0.05, 0.004
+# The errors one step ahead fade fast, to notice a change. Those further ahead overlap, so they fade
+# slower by the steps that they overlap.
+_NEAR_RATE, _LEAST_OVERLAP = 0.05, 12
 _POWER = 16  # a smoother whose error is 4% higher has half the weight
 _LEAST_FACTOR = 0.01  # keeps a division by the profile of a closed day finite
 
@@ -183,7 +183,8 @@ def score(
 ) -> None:
     """Count the errors at a value. The far ones are the near ones until the first fall due."""
     # At first the rates weigh an error by the square of its place, so that the start is forgotten.
-    near_rate, far_rate = max(3 / (n_near + 2), _NEAR_RATE), max(3 / (n_far + 2), _FAR_RATE)
+    near_rate = max(3 / (n_near + 2), _NEAR_RATE)
+    far_rate = max(3 / (n_far + 2), _NEAR_RATE / max(len(bank.promised), _LEAST_OVERLAP))
     promised, near, far = (
         bank.promised[time % len(bank.promised)],
         bank.near_errors,

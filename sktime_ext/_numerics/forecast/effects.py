@@ -11,7 +11,10 @@ import numpy as np
 
 from ..kernels import kernel
 
-_LEVEL_RATES = 1.0, 0.4, 0.1, 0.02  # the one that leaves the least error is used
+_LEVEL_RATES = 1.0, 0.4, 0.1, 0.02
+# A fast level takes up slow effects, such as the year's, which a far forecast needs. So a rate that
+# is ten times as high must leave a quarter less error to be chosen.
+_RATE_PENALTY = 0.125
 _SEASON_RATE = 0.05
 _HUBER = 4.0  # mean absolute errors, beyond which an error counts less
 _N_ROUNDS, _N_SPARSE_ROUNDS = 3, 20
@@ -44,7 +47,8 @@ def fit_effects(sample: Sample) -> Effects:
         if len(y) < 3 or n_columns == 0:
             return Effects(np.zeros(n_columns), np.zeros(n_columns), rate)
         means, _, _ = _regress(y, columns, series, 1)
-        fits.append((np.log(_by_series(abs(y - columns @ means), series) + _TINY).mean(), rate))
+        errors = _by_series(abs(y - columns @ means), series) + _TINY
+        fits.append((np.log(errors).mean() + _RATE_PENALTY * np.log(rate), rate))
     y, columns, series = _innovations(sample, rate := min(fits)[1])
     means, weights, rest = _regress(y, columns, series, _N_ROUNDS)
     curvatures = np.array([np.bincount(series, weights * each**2) for each in columns.T])

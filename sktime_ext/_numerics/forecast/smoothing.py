@@ -11,8 +11,7 @@ from .bank import N_SMOOTHERS, Bank, Known, Views, make_views
 
 _SURPRISE, _JUMP_RUN = 5.0, 3  # in mean absolute errors; and the surprises that make a jump
 _N_CYCLES = 3  # the latest values at a row's phase that are candidates
-# The most that the errors far ahead count in the weights, and what they count at each time point.
-_MOST_FAR_SHARE, _USUAL_FAR_SHARE = 0.75, 0.3
+_USUAL_FAR_SHARE = 0.3  # of the errors far ahead, in the weights at each time point
 _USUAL_GROWTH, _MOST_GROWTH = (
     0.4,
     0.8,
@@ -178,8 +177,8 @@ def _forecast(
 ) -> None:
     """Write the means of the smoothers. The far errors count more, the further and the surer."""
     lead = len(bank.promised)
-    evidence = n_far / (n_far + 4 * lead)
-    banks.weigh(bank, _MOST_FAR_SHARE * evidence * min(1.0, np.log(steps) / np.log(lead)))
+    evidence, reached = n_far / (n_far + 4 * lead), min(steps, lead)
+    banks.weigh(bank, evidence * reached / (reached + 1.5) if steps > 1 else 0.0)
     banks.set_reach(reach, steps)
     out[0] = banks.mean_forecast(bank, reach)
     banks.partial_means(bank, reach, out[1:], scratch)
