@@ -182,7 +182,7 @@ def _class_scorer(classifier: Any, case: Any, is_multi_label: bool) -> Score:
 
     def logarithms(X: Any) -> np.ndarray:
         p = probabilities(X)
-        return np.log(p + floor) - (np.log(1 - p + floor) if is_multi_label else 0)
+        return np.log(p.clip(floor)) - (np.log((1 - p).clip(floor)) if is_multi_label else 0)
 
     # Probabilities round to 1 for a confident model, and would then show no change.
     if hasattr(classifier, "decision_function"):

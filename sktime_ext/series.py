@@ -37,7 +37,7 @@ from ._numerics.threads import map_blocks
 
 __all__ = ["RollingSplit", "sliding_windows", "to_cases"]
 
-_MOST_REPEATS = 1.5  # readings per cell; fewer are the odd repeated row
+_MOST_REPEATS = 1.5  # readings per cell; with fewer, repeats are occasional
 _VIEW_BYTES = 1000  # roughly what a window's Python object takes, as a DataFrame
 
 

@@ -44,6 +44,9 @@ STAMPS = np.datetime64("2021-03-01T00") + HOURS
 DATED = [frame.assign(when=STAMPS[: len(frame)]) for frame in FRAMES]
 LOCAL_STAMPS = pd.DataFrame({"when": pd.to_datetime(STAMPS, utc=True).tz_convert("Europe/Berlin")})
 MONTHS = (np.datetime64("2010-01") + np.arange(96)).astype("datetime64[D]")
+SHOPS = pd.DataFrame({"store": np.repeat(["a", "b"], 40), "offer": np.arange(80) % 5 == 0})
+SHOPS["day"] = np.tile(pd.date_range("2021-03-01", periods=40), 2)
+SALES = 9 + np.sin(np.arange(80) ** 1.5) + 3 * SHOPS["offer"]
 EVENTS = [
     EventSequence(STAMPS[np.arange(1, 12) ** 2 // (1 + i % 3) + i], list("abcabbacaba"), vertices)
     for i, vertices in enumerate([[0, 1, 2, 1, 1, 0, 2, 2, 1, 0, 1]] * 6)
@@ -148,6 +151,13 @@ CASES = {
     "anomalies": fitted(lambda: se.HiPPOAnomalyDetector(4), PANEL, None, "score_points", since=3),
     "anomaly-stream": stream(
         lambda: se.HiPPOAnomalyDetector(4).fit(GAPPED).stream(), GAPPED[0], since=3
+    ),
+    "forecaster": Case(
+        lambda: se.HiPPOForecaster(
+            3, series="store", holidays=["2021-03-15"], max_iter=3, device="cpu"
+        ).fit(SHOPS, SALES),
+        lambda model: model.predict_quantiles(model.future().assign(offer=True), [0.1, 0.5]),
+        since=3,
     ),
     "aligner": fitted(
         lambda: se.ContrastiveAligner(random_state=0, device="cpu"), TABLE, TABLE**3, since=2

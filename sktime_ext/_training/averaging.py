@@ -9,7 +9,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from .net import Net
 
-_INTERVAL = 4  # neighbouring steps are too alike to be worth averaging each
+_INTERVAL = 4  # neighboring steps are too alike to be worth averaging each
 
 
 class WeightAveraging(Callback):

@@ -14,7 +14,7 @@ _MOMENTUM = 0.05  # the frozen statistics are then the mean of about forty batch
 
 
 class FreezeBatchNorm(Callback):
-    """Normalises by the running statistics for the last part of the run, or for all of it.
+    """Normalizes by the running statistics for the last part of the run, or for all of it.
 
     A network trained on batch statistics can depend on them, most of all where batches differ
     in length or hold an outlier. The one that predicts would then be another network.

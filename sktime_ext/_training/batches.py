@@ -11,8 +11,8 @@ from skorch.dataset import Dataset
 from .devices import to_tensors
 from .task import Batch, Task, TrainingData
 
-# Lengths are blurred by about a tenth before sorting, so that a case has other companions in
-# each epoch while the padding stays near a fifth.
+# Lengths get about a tenth of noise before sorting, so that batches differ between epochs while the
+# padding stays near a fifth.
 _LENGTH_JITTER = 0.1
 
 

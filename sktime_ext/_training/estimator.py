@@ -25,7 +25,7 @@ from .weights import export_weights, import_weights
 
 MAX_D_MODEL = 4096
 MAX_LAYERS = 128
-# Callbacks reach the name of a checkpoint by their fingerprint, as they may not pickle.
+# Callbacks enter a checkpoint's name through their fingerprint, as they may not pickle.
 _NOT_PART_OF_THE_FIT = ("callbacks", "checkpoint", "device", "verbose")
 
 

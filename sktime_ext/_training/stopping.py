@@ -25,7 +25,7 @@ def validation_loss(history: History) -> float:
 def cautious_squared_error(history: History, n_cases: int) -> float:
     """Score the last epoch by its squared error on `n_cases`, which may be few.
 
-    Among many epochs, one that has memorised noise will suit a few cases by luck. So the gap to
+    Among many epochs, one that has memorized noise will suit a few cases by luck. So the gap to
     the training loss counts against an epoch, and so does the uncertainty of its gain.
     """
     valid, train = history[-1, ("valid_loss", "train_loss")]

@@ -17,7 +17,7 @@ class Batch(NamedTuple):
 
 
 class TrainingData(Protocol):
-    """What an estimator trains on. It must be picklable, for a checkpoint to recognise it."""
+    """What an estimator trains on. It must be picklable, for a checkpoint to recognize it."""
 
     def __len__(self) -> int:
         """Return the number of items."""

@@ -33,6 +33,15 @@ def traits(estimator: BaseEstimator) -> Traits:
             "Expected an instance of STFTFeaturizer, HiPPOClassifier or another series estimator "
             f"of sktime_ext, or a Pipeline that starts with one; got {estimator!r}."
         )
+    if (
+        hasattr(steps[-1], "stream")
+        and hasattr(steps[-1], "predict")
+        and _role(steps[-1]) != "segmenter"
+    ):
+        raise TypeError(
+            f"There is no adapter for {type(steps[-1]).__name__}. Call it directly: it takes "
+            "a list of DataFrames, as sktime's df-list is, and aeon's arrays."
+        )
     whitens = [isinstance(step, ZCAWhitener) for step in steps]
     return Traits(
         role=_role(steps[-1]),

@@ -1,4 +1,4 @@
-"""Convolution and normalisation of ``(n_cases, n_frames, width)``, with no transposed copy."""
+"""Convolution and normalization of ``(n_cases, n_frames, width)``, with no transposed copy."""
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -8,7 +8,7 @@ class FrameBatchNorm(nn.BatchNorm1d):
     """BatchNorm of packed frames. A lone frame has no variance, and gets the running one."""
 
     def forward(self, input: Tensor) -> Tensor:
-        """Normalise ``(n_frames, width)``."""
+        """Normalize ``(n_frames, width)``."""
         statistics = self.running_mean, self.running_var
         training = self.training and len(input) > 1
         momentum = self.momentum or 0.0

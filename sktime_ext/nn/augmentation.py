@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from .dropout import Stochastic
 
 # Standard deviations at full strength: of log speeds and gains, of shares of a case's length,
-# and otherwise in units of the standardised channels.
+# and otherwise in units of the standardized channels.
 _SPREAD = {
     "speed": 0.3,
     "fine_speed": 0.2,
@@ -23,14 +23,14 @@ _SPREAD = {
 }
 _QUIET, _HISS = 3.3, 0.2  # the lowest noise floor under a spectrogram's peak, and its grain
 _MAX_MIXED_CHANNELS = 16  # up to a few sensors of three axes each
-# More channels than that are separate measurements, in which a network can memorise any case.
+# More channels than that are separate measurements, in which a network can memorize any case.
 # This share of them is zeroed at full strength.
 _DROPPED_CHANNELS = 0.4
 _STEERING_RATE = 0.01  # per step, so that the strength follows the last hundred or so
 
 
 class Augmentation(Stochastic):
-    """Warps time, and changes gains and levels, of standardised series in training.
+    """Warps time, and changes gains and levels, of standardized series in training.
 
     Parameters
     ----------
@@ -39,7 +39,7 @@ class Augmentation(Stochastic):
     n_levels : int
         Number of rows of `levels`.
     ordered : bool, default=False
-        Whether neighbouring channels are neighbouring bands, whose axis may be stretched.
+        Whether neighboring channels are neighboring bands, whose axis may be stretched.
 
     Attributes
     ----------

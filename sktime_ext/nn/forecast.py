@@ -79,9 +79,9 @@ class ForecastNetwork(nn.Module):
         Parameters
         ----------
         origins : Tensor of shape (n_members, n_origins, n_origin_features)
-            Standardised.
+            Standardized.
         steps : Tensor of shape (n_members, n_origins, n_steps, n_step_features)
-            Standardised.
+            Standardized.
         candidates : Tensor of shape (n_members, n_origins, n_steps, n_candidates)
             Less the forecast that is to be corrected.
         spreads : Tensor of shape (n_members, n_origins, n_steps)

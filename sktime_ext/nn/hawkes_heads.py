@@ -12,7 +12,7 @@ _QUIET = 0.1  # output weights start small, so that training starts from the poo
 
 
 class GroupedLinear(nn.Module):
-    """One linear map for each of a row of groups, with neighbouring groups' maps alike.
+    """One linear map for each of a row of groups, with neighboring groups' maps alike.
 
     The maps are a cosine series over the groups whose later terms are scaled down, so what the
     groups share is learned first and what sets one apart needs more evidence.

@@ -258,7 +258,7 @@ class LogisticMixture(NextEvent):
         return waits, types, _choose(self.log_vertices[history, group].exp(), uniforms[..., 2])
 
     def _surviving(self, waits: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the standardised waits, and log(weight * survival), each of shape (n, t, c)."""
+        """Return the standardized waits, and log(weight * survival), each of shape (n, t, c)."""
         z = waits[..., None] * self._rates[:, None] - self.shapes[:, None]
         return z, self._log_uncut[:, None] + logsigmoid(-z)
 

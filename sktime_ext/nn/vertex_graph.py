@@ -22,7 +22,7 @@ class VertexGraph(nn.Module):
     n_vertices : int
         The number of vertices.
     edges : Tensor of shape (n_edges, 2)
-        Pairs of neighbours.
+        Pairs of neighbors.
     d_model, n_heads : int
         The width of a state, and the number of attention heads, each with its own metric.
     n_groups : int
@@ -72,7 +72,7 @@ class VertexGraph(nn.Module):
         return (losses.sum() - losses.diagonal(0, -2, -1).sum()) / logits[..., 0].numel()
 
     def indicators(self, vertices: Tensor) -> Tensor:
-        """Return (..., 2 v): ones at each event's vertex, and then at its neighbours."""
+        """Return (..., 2 v): ones at each event's vertex, and then at its neighbors."""
         here = vertices[..., None] == torch.arange(len(self.embedding), device=vertices.device)
         near = self.adjacency[vertices.clamp(min=0)] * (vertices >= 0)[..., None]
         return torch.cat([here, near], -1)

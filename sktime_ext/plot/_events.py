@@ -109,7 +109,7 @@ class IntensityDisplay(Display):
         return cls(times, np.vstack(rates), estimator.types_, event_times, types).plot(ax, **style)
 
     def plot(self, ax: Any = None, **style: Any) -> Self:
-        """Draw a curve per type, and each event as a tick in its type's colour.
+        """Draw a curve per type, and each event as a tick in its type's color.
 
         Parameters
         ----------

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._inputs.panels.table import read_target
 from ._display import check_kind, literal
-from ._intervals import IntervalDisplay, _ends
+from ._intervals import IntervalDisplay, interval_ends
 
 _HORIZONS_SHOWN = 4  # of history; more would squeeze the forecast
 
@@ -74,7 +74,7 @@ class SeriesForecastDisplay(IntervalDisplay):
         rows = np.flatnonzero(table.series == index)
         rows = rows[np.argsort(placed.positions[rows])]
         positions = placed.positions[rows]
-        low, high = _ends(level)
+        low, high = interval_ends(level)
         quantiles = estimator.predict_quantiles(table.frame[rows].to_native(), [0.5, low, high])
 
         start = positions[0] - _HORIZONS_SHOWN * max(len(rows), estimator.horizon_)

@@ -91,7 +91,10 @@ class IntervalDisplay(Display):
         """
         check_kind(estimator, "predict_quantiles", "HiPPOPointRegressor")
         X = as_collection(case)
-        (predicted,), (bounds,) = estimator.predict(X), estimator.predict_quantiles(X, _ends(level))
+        (predicted,), (bounds,) = (
+            estimator.predict(X),
+            estimator.predict_quantiles(X, interval_ends(level)),
+        )
         times, observed = np.arange(len(predicted)), None
         if y is not None:
             observed = times, read_point_numbers([y], read_for(estimator, X)[0], "y")
@@ -128,7 +131,8 @@ class IntervalDisplay(Display):
         return self
 
 
-def _ends(level: float) -> list[float]:
+def interval_ends(level: float) -> list[float]:
+    """Return the levels of the two quantiles that bound a central interval."""
     if not 0 < level < 1:
         raise ValueError(f"level must be strictly between 0 and 1; got {level!r}.")
     return [(1 - level) / 2, (1 + level) / 2]

@@ -73,7 +73,7 @@ class TrainingCurveDisplay(Display):
         return cls(epochs, train, None if np.isnan(valid).all() else valid, name).plot(ax, **style)
 
     def plot(self, ax: Any = None, **style: Any) -> Self:
-        """Draw the training loss, and in the same colour but dashed the validation loss.
+        """Draw the training loss, and in the same color but dashed the validation loss.
 
         Parameters
         ----------
@@ -166,7 +166,7 @@ class AttentionDisplay(Display):
         colorbar: bool = True,
         **style: Any,
     ) -> Self:
-        """Draw the weights, on one colour scale.
+        """Draw the weights, on one color scale.
 
         Parameters
         ----------
@@ -175,7 +175,7 @@ class AttentionDisplay(Display):
         layer, head : int, default=None
             The one to show. None shows all.
         colorbar : bool, default=True
-            Whether to add a colour bar.
+            Whether to add a color bar.
         **style
             For ``Axes.imshow``.
 

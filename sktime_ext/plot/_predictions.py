@@ -15,7 +15,7 @@ from ._display import N_COLORS, Display, literal
 
 
 class OcclusionDisplay(Display):
-    """The channels of one case, each over colours that show how it supports the prediction.
+    """The channels of one case, each over colors that show how it supports the prediction.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ class OcclusionDisplay(Display):
     channels_ : ndarray of int
         The channels that are shown.
     images_ : list of matplotlib AxesImage
-        Their colours.
+        Their colors.
 
     Examples
     --------
@@ -94,7 +94,7 @@ class OcclusionDisplay(Display):
     def plot(
         self, ax: Any = None, *, max_channels: int = 8, colorbar: bool = True, **style: Any
     ) -> Self:
-        """Draw the channels on one colour scale: red supports the prediction, blue opposes it.
+        """Draw the channels on one color scale: red supports the prediction, blue opposes it.
 
         Parameters
         ----------
@@ -103,7 +103,7 @@ class OcclusionDisplay(Display):
         max_channels : int, default=8
             Of more channels than this, those with the strongest effect are shown.
         colorbar : bool, default=True
-            Whether to add a colour bar.
+            Whether to add a color bar.
         **style
             For ``Axes.imshow``, such as `cmap`.
 
@@ -234,7 +234,7 @@ class SegmentationDisplay(Display):
         ax : matplotlib Axes, or two, default=None
             One is cut into panels, and None makes a new figure.
         colorbar : bool, default=True
-            Whether to add a colour bar.
+            Whether to add a color bar.
         **style
             For ``Axes.imshow``, such as `cmap`.
 

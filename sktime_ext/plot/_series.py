@@ -22,11 +22,11 @@ class SpectrogramDisplay(Display):
     values : ndarray of shape (n_bins, n_frames)
         The spectrogram.
     times : ndarray of shape (n_frames,)
-        The centre of each frame.
+        The center of each frame.
     frequencies : ndarray of shape (n_bins,)
-        The centre of each bin or band, or the number of each MFCC.
+        The center of each bin or band, or the number of each MFCC.
     labels : tuple of str, default=("Time", "Frequency", "Value")
-        Of the two axes and the colour bar.
+        Of the two axes and the color bar.
 
     Attributes
     ----------
@@ -105,7 +105,7 @@ class SpectrogramDisplay(Display):
         ax : matplotlib Axes, default=None
             None makes a new figure.
         colorbar : bool, default=True
-            Whether to add a colour bar.
+            Whether to add a color bar.
         **style
             For ``Axes.pcolorfast``, such as `cmap` or `vmin`. Decibels show their top 80.
 

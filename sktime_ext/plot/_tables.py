@@ -92,14 +92,14 @@ class WhiteningDisplay(Display):
         )
 
     def plot(self, ax: Any = None, *, colorbar: bool = True, **style: Any) -> Self:
-        """Draw both matrices, each on a colour scale of its own that is centred on zero.
+        """Draw both matrices, each on a color scale of its own that is centered on zero.
 
         Parameters
         ----------
         ax : matplotlib Axes, or two of them, default=None
             One is cut in two, and None makes a new figure.
         colorbar : bool, default=True
-            Whether to add colour bars.
+            Whether to add color bars.
         **style
             For ``Axes.imshow``.
 

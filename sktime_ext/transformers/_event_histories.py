@@ -11,7 +11,7 @@ SUMMARIES = "last", "mean", "min", "max", "sum", "count"
 
 
 class Histories:
-    """Summarises each sequence at its ``end``, or without a finite one at its last event.
+    """Summarizes each sequence at its ``end``, or without a finite one at its last event.
 
     The prefixes of one sequence are all read in one pass through the longest of them, which is
     in `wholes`. Methods take one value for each event of `wholes`.

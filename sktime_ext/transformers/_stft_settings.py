@@ -140,7 +140,7 @@ def choose_n_mels(params: Parameters, n_fft: int) -> int | None:
 
 
 def make_window(params: Parameters, n_fft: int) -> tuple[np.ndarray, int]:
-    """Return the window centred in `n_fft` samples, and its own length."""
+    """Return the window centered in `n_fft` samples, and its own length."""
     length = _given_win_length(params) or n_fft
     if length > n_fft:
         raise ValueError(f"win_length is {length}, which exceeds n_fft={n_fft}.")

@@ -71,7 +71,7 @@ class EventFeaturizer(TransformerMixin, Estimator):
 
     With `normalize`, a count c becomes log(1 + c), and the age and the time since the last event
     become log(1 + t / s), where s is the geometric mean of the scales. A type's recency fades from
-    1 to 0 over the longest scale, and is 0 if the type has not occurred. Numbers are summarised by
+    1 to 0 over the longest scale, and is 0 if the type has not occurred. Numbers are summarized by
     their ranks among the training values, from 0 to 1.
 
     Without it, the recency of a type that has not occurred is the age. Either way, a number that is
@@ -94,7 +94,7 @@ class EventFeaturizer(TransformerMixin, Estimator):
         self.normalize = normalize
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the labels, the scales, and how to summarise each attribute.
+        """Learn the labels, the scales, and how to summarize each attribute.
 
         Parameters
         ----------

@@ -42,11 +42,11 @@ class STFTFeaturizer(SeriesFeaturizer):
     hop_length : int, default=None
         Samples from one frame to the next. None is a quarter of the window.
     win_length : int, default=None
-        Samples in the window, which is centred in the frame. None is `n_fft`.
+        Samples in the window, which is centered in the frame. None is `n_fft`.
     window : str, tuple or array-like, default="hann"
         A window as :func:`scipy.signal.get_window` names it, or its values.
     center : bool, default=True
-        Whether to pad each end with ``n_fft // 2`` zeros, which centres frame t on sample
+        Whether to pad each end with ``n_fft // 2`` zeros, which centers frame t on sample
         ``t * hop_length``.
     sample_rate : float, default=None
         Samples per second. Mel bands and MFCCs need it.
@@ -83,7 +83,7 @@ class STFTFeaturizer(SeriesFeaturizer):
     n_bins_ : int
         Values per channel and frame: FFT bins, mel bands or MFCCs.
     frequencies_ : ndarray of shape (n_fft // 2 + 1,) or (n_mels,)
-        Centre of each FFT bin or mel band: in Hz, or without `sample_rate` in cycles per sample.
+        Center of each FFT bin or mel band: in Hz, or without `sample_rate` in cycles per sample.
     floor_ : float
         The power to which lower ones are raised before the logarithm. It lies 120 dB under the
         quietest training series that is not constant.

@@ -42,7 +42,7 @@ class ZCAWhitener(TransformerMixin, Estimator):
     ----------
     method : {"zca", "pca", "cholesky", "zca-cor", "pca-cor"}, default="zca"
         Which of the whitening matrices to use. "zca" stays closest to the input, "pca" sorts
-        directions by variance, and "cholesky" is triangular. The "-cor" methods standardise the
+        directions by variance, and "cholesky" is triangular. The "-cor" methods standardize the
         columns first, so that the result does not depend on their units.
     n_components : int, float or None, default=None
         Keep only the leading directions: this many, or the fewest that hold this share of the
@@ -67,7 +67,7 @@ class ZCAWhitener(TransformerMixin, Estimator):
         The matrix W: `transform` gives ``(X - mean_) @ whitening_.T``. With wide data it is
         formed from low-rank factors each time it is read.
     explained_variance_ : ndarray of shape (n_components,)
-        The variance along each kept direction, after standardising and shrinkage.
+        The variance along each kept direction, after standardizing and shrinkage.
     n_components_ : int
         The number of directions kept. Null directions are not counted.
     shrinkage_ : float

@@ -16,6 +16,7 @@ checks = pytest.importorskip("aeon.testing.estimator_checking")
 pipelines = pytest.importorskip("aeon.pipeline")
 
 
+@pytest.mark.slow
 def test_aeons_own_checks(estimator):
     results = checks.check_estimator(to_aeon(estimator), raise_exceptions=True)
     assert set(results.values()) == {"PASSED"}

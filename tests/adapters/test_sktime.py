@@ -14,7 +14,14 @@ from sktime.classification.model_evaluation import evaluate
 from sktime.datatypes import convert_to
 from sktime.utils.estimator_checks import check_estimator
 
-from sktime_ext import BochnerTimeEncoder, HiPPOFeaturizer, STFTFeaturizer, ZCAWhitener
+from sktime_ext import (
+    BochnerTimeEncoder,
+    HiPPOAnomalyDetector,
+    HiPPOFeaturizer,
+    HiPPOPointRegressor,
+    STFTFeaturizer,
+    ZCAWhitener,
+)
 from sktime_ext.adapters import to_sktime
 
 
@@ -28,6 +35,7 @@ def panel(X):
     return pd.concat(timed, keys=[f"id{99 - i}" for i in range(len(X))], names=["id", "time"])
 
 
+@pytest.mark.slow
 def test_sktimes_own_checks(estimator):
     results = check_estimator(to_sktime(estimator), raise_exceptions=True, verbose=False)
     assert set(results.values()) == {"PASSED"}
@@ -135,3 +143,9 @@ def test_a_segmenter_is_a_supervised_detector(segmenter, recording):
     assert len(adapter.predict(X)) == 1 + np.count_nonzero(np.diff(expected))
     with pytest.raises(ValueError, match="DataFrame of segments"):
         adapter.fit(X)
+
+
+@pytest.mark.parametrize("model", [HiPPOPointRegressor(), HiPPOAnomalyDetector()])
+def test_an_estimator_without_an_adapter_is_named(model):
+    with pytest.raises(TypeError, match=f"no adapter for {type(model).__name__}"):
+        to_sktime(model)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..frames import column_numbers
 from ..series.long_table import check_spelling, number_rows
-from ..series.readings import _plain_labels
+from ..series.readings import plain_labels
 
 _MOST_CATEGORIES = 32  # of a column that get an indicator; rarer ones count as one other
 
@@ -51,7 +51,7 @@ def fit_covariate(column: nw.Series) -> Covariate:
 
 
 def read_covariates(frame: nw.DataFrame, covariates: Sequence[Covariate]) -> np.ndarray:
-    """Return (n_rows, n_covariates): standardised numbers or categories' codes; NaN if missing."""
+    """Return (n_rows, n_covariates): standardized numbers or categories' codes; NaN if missing."""
     out = np.empty((len(frame), len(covariates)), np.float32)
     for target, (name, categories, mean, deviation) in zip(out.T, covariates, strict=True):
         column = frame.get_column(name)
@@ -87,4 +87,4 @@ def _numbers(column: nw.Series) -> np.ndarray:
 def _labels(column: nw.Series) -> tuple[np.ndarray, list[str]]:
     """Return each row's code, or -1 if it is missing, and the label of each code."""
     codes, first_rows = number_rows([column])
-    return codes, [str(label) for label in _plain_labels(column[first_rows].to_list())]
+    return codes, [str(label) for label in plain_labels(column[first_rows].to_list())]

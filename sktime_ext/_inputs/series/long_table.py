@@ -17,7 +17,7 @@ def number_rows(columns: Sequence[nw.Series]) -> tuple[np.ndarray, np.ndarray]:
     Returns each row's number, or -1 where the key is missing, and each number's first row.
     """
     n_rows = len(columns[0])
-    # Rows of one key mostly come together, and comparing neighbours is far quicker than hashing.
+    # Rows of one key mostly come together, and comparing neighbors is far quicker than hashing.
     in_runs = all(_changes(column[:BLOCK_ROWS]).mean() < 0.25 for column in columns)
     starts = _run_starts(columns) if in_runs else None
     codes = None

@@ -75,7 +75,7 @@ def readings_by_row(variable: nw.Series, value: nw.Series, channels: Any) -> Rea
     codes, first_rows = number_rows([variable])
     if (row := first_reading(Readings([], [value], None), codes < 0)) is not None:
         raise ValueError(f"Row {row} has a value, but no {variable.name!r}. Fill it in or drop it.")
-    found = [str(name) for name in _plain_labels(variable[first_rows].to_list())]
+    found = [str(name) for name in plain_labels(variable[first_rows].to_list())]
     channels = None if channels is None else [str(name) for name in as_list(channels)]
     names = _chosen_channels(channels, sorted(set(found)))
     check_spelling([*found, *names], variable.name)
@@ -84,7 +84,7 @@ def readings_by_row(variable: nw.Series, value: nw.Series, channels: Any) -> Rea
     return Readings(names, [value], lookup[codes])
 
 
-def _plain_labels(labels: list[Any]) -> list[Any]:
+def plain_labels(labels: list[Any]) -> list[Any]:
     """Undo what an empty row does to a column of integers, which is to make floats of them."""
     return [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels]
 

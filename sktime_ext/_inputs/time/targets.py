@@ -63,7 +63,7 @@ def outlying_rows(
 
 
 def target_series(times: Times, outputs: list[np.ndarray]) -> np.ndarray:
-    """Return the outputs as a few centred series, (n_series, n_rows). Text becomes indicators."""
+    """Return the outputs as a few centered series, (n_series, n_rows). Text becomes indicators."""
     series = np.vstack([_as_series(times, output) for output in outputs])
     if len(series) > _MOST_SERIES:
         series = np.linalg.eigh(series @ series.T)[1][:, -_MOST_SERIES:].T @ series

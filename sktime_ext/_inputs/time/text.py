@@ -35,7 +35,8 @@ def parse_text(items: np.ndarray, what: str) -> Stamps | np.ndarray:
     is_date = np.array([match is not None for match in matches], bool)[layout_of]
     missing = np.array([layout.strip().lower() in _MISSING for layout in layouts], bool)[layout_of]
     is_number = np.array([_as_number(layout) is not None for layout in layouts], bool)[layout_of]
-    # Most of the cells decide what the column is, so that an error blames the odd one.
+    # The majority of the cells decide the column's format, so that an error names the cell that
+    # differs.
     if (is_number & ~missing).sum() > is_date.sum():
         if not (is_number | missing).all():
             row = int((is_number | missing).argmin())

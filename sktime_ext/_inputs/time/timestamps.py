@@ -174,7 +174,7 @@ def describe_period(length: float, kind: str) -> str:
 
 def missing_objects(items: np.ndarray) -> np.ndarray:
     """Mark None, NaN, NaT and pandas' NA in a 1D array of objects."""
-    # NA refuses to say whether it equals itself.
+    # Comparing pandas' NA with itself gives no boolean.
     nulls = {each for each in set(map(type, items)) if each.__name__ in ("NoneType", "NAType")}
     return np.fromiter((type(item) in nulls or item != item for item in items), bool, len(items))
 

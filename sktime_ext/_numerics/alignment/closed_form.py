@@ -29,7 +29,7 @@ class Side(NamedTuple):
     """The principal axes of one kind of embedding."""
 
     mean: np.ndarray  # (d,)
-    axes: np.ndarray  # (d, r): centred rows to principal scores
+    axes: np.ndarray  # (d, r): centered rows to principal scores
     variances: np.ndarray  # (r,)
 
     def whitening(self, shrinkage: float) -> np.ndarray:

@@ -38,7 +38,7 @@ def screening_threshold(scores: list[np.ndarray]) -> float:
 
 
 def _peaks(scores: list[np.ndarray], apart: bool = False) -> np.ndarray:
-    """Return the blocks' highest scores, falling; if `apart`, only those above both neighbours."""
+    """Return the blocks' highest scores, falling; if `apart`, only those above both neighbors."""
     every = np.concatenate(scores)
     peaks = np.maximum.reduceat(every, np.arange(0, len(every), _BLOCK))
     return -np.sort(-peaks[peaks == maximum_filter1d(peaks, 3)] if apart else -peaks)

@@ -30,7 +30,7 @@ _LEVEL_RATES, _TREND_RATES, _DAMPINGS, _DECAYS = np.array(
     ]
 ).T.copy()
 N_SMOOTHERS = len(_LEVEL_RATES)
-# Each season's profiles: the rate, and whether a value is compared with a centred moving average.
+# Each season's profiles: the rate, and whether a value is compared with a centered moving average.
 # That is more exact than the average before the value, but half a season late.
 _PROFILES = (0.01, True), (0.3, True), (0.8, False)
 # The errors one step ahead fade fast, to notice a change. Those further ahead overlap, so they fade
@@ -287,7 +287,7 @@ def learn_profiles(
     """
     for view in range(2, len(views.rates)):
         season, delay, totals = views.seasons[view], views.delays[view], sums[view % 2]
-        # Only a centred average can tell a surprise of the season from one of the level.
+        # Only a centered average can tell a surprise of the season from one of the level.
         if time + 1 < season or (is_surprise and not delay):
             continue
         average = (totals[time + 1] - totals[time + 1 - season]) / season

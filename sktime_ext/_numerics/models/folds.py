@@ -50,7 +50,7 @@ def recording_folds(
     edges, ends = np.r_[0, np.bincount(block).cumsum()], start + lengths  # of blocks; of cases
 
     def near(index: int) -> np.ndarray:
-        """Return a block's overlapping neighbours; at most its own number on each side."""
+        """Return a block's overlapping neighbors; at most its own number on each side."""
         first, n = edges[index], edges[index + 1] - edges[index]
         cases = order[first : first + n]
         others = np.r_[order[max(first - n, 0) : first], order[first + n : first + 2 * n]]

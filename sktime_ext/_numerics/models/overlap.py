@@ -1,4 +1,4 @@
-"""Cases that are overlapping windows of one recording, recognised in any order.
+"""Cases that are overlapping windows of one recording, recognized in any order.
 
 A case is reduced to one token per time point, from the ratios of its consecutive steps. So windows
 still match after each was scaled by itself. A match counts if it is too surprising to be chance.

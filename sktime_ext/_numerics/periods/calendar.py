@@ -171,7 +171,7 @@ def _month_shifts(seconds: np.ndarray, starts: np.ndarray, shifts: np.ndarray) -
 
 def _resolved(clocks: Clocks, cycle: float, most: float, shortest: float) -> np.ndarray:
     times = clocks.months if cycle >= MONTH else clocks.wall
-    # A part of a cycle would pass for a trend, and then turn round.
+    # Part of a cycle would be fitted as a trend, and then reverse in the forecast.
     if cycle < shortest or np.ptp(times) + shortest / 2 < 0.9 * cycle:
         return np.empty(0)
     for some in (times[:1024], times):  # the first few usually have phases enough

@@ -123,7 +123,7 @@ class Encoding:
             every = np.unique(np.concatenate(list(holidays.values())))
             step = int(np.median(np.diff(days))) if len(days) > 1 else 1
             listed = holiday_days(holidays, step if step <= 31 else 1)
-            # A column that is constant in training has nothing to teach. The first always stays.
+            # A column that is constant in training carries no information. The first always stays.
             marks = mark_days(days, listed, [], every)
             varies = np.r_[True, np.ptp(marks[:, 1:].astype(int), axis=0) > 0]
             listed = {name: listed[name] for name, kept in zip(listed, varies, strict=True) if kept}
@@ -164,7 +164,8 @@ class Encoding:
         fitted = self.with_waves(waves)
         if trend == "auto":
             fitted, steps = fitted.with_trends(times, targets, learned.is_significant)
-            if steps.any() and not knows_steps:  # they have passed for periods, or hidden some
+            # They may have been fitted as periods, or have hidden some.
+            if steps.any() and not knows_steps:
                 return self.with_learned(times, targets, effects + steps, n, trend, True)
         if uses_calendar or fitted.trends:
             return fitted

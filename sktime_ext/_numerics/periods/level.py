@@ -22,7 +22,7 @@ _DISTURBANCES = 0, 1, 10
 _SEASONS = 1e-9, 0.3, 10, 300
 _VAGUE = 1e12
 _MODELS_AT_ONCE = 6  # their matrices stay in the cache
-# A steady slope pays for itself from about 2.5 standard errors.
+# A steady slope improves forecasts from about 2.5 standard errors.
 _SLOPE_PENALTY = 3.0
 _FUTURE = 1 + np.geomspace(1 / N_BINS, 4, 17)
 
@@ -142,7 +142,7 @@ def _regress(white: np.ndarray, log_dets: np.ndarray) -> tuple[np.ndarray, np.nd
     residuals = white[..., -1] - (white[..., :-1] @ coefficients[..., None])[..., 0]
     squares = (residuals**2).sum(axis=-1) + (precision * coefficients**2).sum(axis=-1)
     squares += 1e-12 * gram[:, -1, -1].max() + 1e-300  # for values that a model fits exactly
-    # The constant and the seasons are integrated out. The slope is charged a fixed price.
+    # The constant and the seasons are integrated out. The slope gets a fixed penalty.
     others = np.r_[0, 2 : n_seasons + 2]
     volumes = np.linalg.slogdet(normal[0][..., others[:, None], others])[1]
     volumes += n_seasons * np.log(season_variances)[:, None]

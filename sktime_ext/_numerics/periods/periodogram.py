@@ -18,7 +18,7 @@ _MOST_CYCLES = 2**19  # bounds the FFT where a few times lie very close together
 def periodogram(times: np.ndarray, values: np.ndarray, top: float) -> tuple[np.ndarray, np.ndarray]:
     """Return frequencies to `top`, half a cycle apart, and the power summed over rows of values.
 
-    Each value is shared between its two neighbours on a grid, which an FFT then transforms.
+    Each value is shared between its two neighbors on a grid, which an FFT then transforms.
     """
     size = fft.next_fast_len(int(4 * top) + 16, real=True)
     left = (times * size).astype(np.intp)

@@ -43,7 +43,7 @@ class Learned(NamedTuple):
 
     periods: np.ndarray
     clocks: np.ndarray  # the clock that each follows
-    is_significant: np.ndarray  # which stood out from the noise; the others are only worth a try
+    is_significant: np.ndarray  # which stood out from the noise; the others are only candidates
 
 
 class _Candidate(NamedTuple):
@@ -131,7 +131,7 @@ class _Residual:
         near = frequency + _NEIGHBOURS
         near = near[near >= 1]
         powers = self.powers(near)
-        # A slow line has few neighbours below it, where drift is strongest: as 1 / frequency^2.
+        # A slow line has few neighbors below it, where drift is strongest: as 1 / frequency^2.
         return max(median(powers.tolist()), median((powers * (near / frequency) ** 2).tolist()))
 
     def _wave(self, frequency: float, on_calendar: bool) -> np.ndarray:

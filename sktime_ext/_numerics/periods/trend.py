@@ -105,7 +105,7 @@ def _fit_cycles(
     base = _least_squares(centred, rest - rest.mean())
     shape = centred @ base
     unexplained = rest - rest.mean() - shape
-    # All cycles grow at one rate, if that is clear of the noise.
+    # All cycles grow at one rate, if that is statistically significant.
     grown = level * shape
     size = grown @ grown + 1e-300
     rate = grown @ unexplained / size

@@ -11,14 +11,14 @@ import numpy as np
 from ..blocks import BLOCK_ROWS
 from ..kernels import inner, kernel
 from ..simd.lanes import MAX_LANES as LANES
-from ..simd.lanes import exceeds, full, load, store
+from ..simd.lanes import exceeds, full, load, look_up, store
 from ..threads import map_blocks
-from .units import new_tile, read_tile
+from .units import new_tile, read_tile, write_tile
 
 _DEPTH, _N_BINS = 6, 32
 _N_TREES, _RATE = 150, 0.2  # for each fold; half the rate gains under 1%, in twice the time
 _TRIED_ROWS = 48  # of the table, for each tree
-_LEAF_PRIOR = 20.0  # points' worth of zeros in each leaf, since neighbouring points are alike
+_LEAF_PRIOR = 20.0  # points' worth of zeros in each leaf, since neighboring points are alike
 _BACKFITS = 4  # passes that separate the effects of correlated splits
 
 
@@ -80,7 +80,7 @@ def fit_trees(
 
 def predict_trees(trees: Trees, table: np.ndarray) -> np.ndarray:
     """Return the prediction at each time point."""
-    sums = _sum_trees(table, trees.rows, trees.thresholds, trees.leaves)
+    sums = _sum_trees(table, trees.rows, trees.thresholds, np.ascontiguousarray(trees.leaves))
     return sums if trees.zero is None else trees.zero * (1 - np.exp(sums))
 
 
@@ -196,17 +196,17 @@ def _sum_trees(
     table: np.ndarray, rows: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray
 ) -> np.ndarray:
     """Return the sum of the trees at each time point."""
-    out = np.zeros(table.shape[1], np.float32)
-    tile, places = new_tile(len(table), table), new_tile(len(rows), table)
+    out = np.empty((1, table.shape[1]), np.float32)
+    tile, sums = new_tile(len(table), table), new_tile(1, table)
     for start in range(0, table.shape[1], LANES):
         read_tile(table, start, tile)
+        total = full(tile, 0.0)
         for tree in range(len(rows)):
             leaf = full(tile, 0.0)
-            for depth in range(rows.shape[1] - 1, -1, -1):
-                leaf = leaf + leaf + exceeds(load(tile, rows[tree, depth]), thresholds[tree, depth])
-            store(places, tree, leaf)
-        sums = out[start : start + LANES]
-        for tree in range(len(rows)):
-            for lane in range(len(sums)):
-                sums[lane] += leaves[tree, np.uint32(places[tree * LANES + lane])]
-    return out
+            for depth in range(_DEPTH):  # a constant, so that the loop is unrolled
+                is_above = exceeds(load(tile, rows[tree, depth]), thresholds[tree, depth])
+                leaf = leaf + is_above * np.float32(1 << depth)
+            total = total + look_up(leaves, tree * leaves.shape[1], leaf)
+        store(sums, 0, total)
+        write_tile(sums, start, out)
+    return out[0]

@@ -137,6 +137,21 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def look_up(_: Any, array: Any, offset: Any, places: Any) -> Any:
+    """Return ``array[offset + places]`` of a contiguous array; `places` holds whole numbers."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, index = _address(context, builder, array, args[0], args[1]), ir.IntType(32)
+        indices, found = builder.fptosi(args[2], ir.VectorType(index, places.n_lanes)), args[2]
+        for lane in map(index, range(places.n_lanes)):
+            value = builder.load(builder.gep(first, [builder.extract_element(indices, lane)]))
+            found = builder.insert_element(found, value, lane)
+        return found
+
+    return places(array, types.intp, places), lower
+
+
+@intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write `value` as vector number `index` of a contiguous array."""
 

@@ -1,6 +1,6 @@
-"""The products of centred float32 rows, on our own threads.
+"""The products of centered float32 rows, on our own threads.
 
-BLAS needs X centred beforehand, and its threads share X'X badly. This kernel centres rows on their
+BLAS needs X centered beforehand, and its threads share X'X badly. This kernel centers rows on their
 way into the cache, and gives each thread rows of its own.
 """
 

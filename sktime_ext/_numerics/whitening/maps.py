@@ -1,6 +1,6 @@
 """Whitening maps from moments, after Kessy, Lewin and Strimmer (2018).
 
-Every method takes centred rows to unit-variance principal scores, and then rotates the scores.
+Every method takes centered rows to unit-variance principal scores, and then rotates the scores.
 """
 
 from numbers import Integral
@@ -51,7 +51,7 @@ class Whitening(NamedTuple):
         return self._rotate(u @ self.duals)
 
     def colour(self, white: np.ndarray) -> np.ndarray:
-        """Return the centred rows that whiten to `white`."""
+        """Return the centered rows that whiten to `white`."""
         scale = np.nan_to_num(self.scale, posinf=0)
         if self.rest:
             return self._power(white, 0.5) * scale
@@ -96,7 +96,7 @@ def solve(
             return unshrunk, share
     d = len(moments.mean)
     if d > WIDE and (d > 2 * n or (moments.root is not None and d > _MOST_MULTIPLIED_OUT)):
-        # In mixed units the shrunk covariance has low-rank factors only after standardising, and
+        # In mixed units the shrunk covariance has low-rank factors only after standardizing, and
         # only ZCA can whiten the directions that the rows do not span without listing them.
         spectrum, scale, share = _shrunk_spectrum(moments, True, shrinkage)
         if "zca" not in method or _count_kept(spectrum, n_components) < d:
@@ -224,7 +224,7 @@ def _dense_spectrum(covariance: np.ndarray, spread: np.ndarray, noise: np.ndarra
 def _wide_spectrum(
     moments: Moments, factor: np.ndarray, spread: np.ndarray, noise: np.ndarray
 ) -> Spectrum:
-    """Return the spectrum from a root whose standardised rows are orthogonal."""
+    """Return the spectrum from a root whose standardized rows are orthogonal."""
     assert moments.root is not None
     weights = factor * reciprocal(spread) / np.sqrt(moments.weight - 1)
     root = moments.root[:, : len(factor)] * weights

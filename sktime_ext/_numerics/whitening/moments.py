@@ -148,7 +148,7 @@ def _central_products(
     centre = sample.mean(axis=0, dtype=float)
     if n > 4096:
         offsets = np.abs(centre) / sample.std(axis=0, dtype=float)
-        if np.linalg.norm(offsets) * offsets.max() < 2:  # centred enough for BLAS to read X itself
+        if np.linalg.norm(offsets) * offsets.max() < 2:  # centered enough for BLAS to read X itself
             centre[:] = 0
 
     def sum_rows(centre: np.ndarray, rows: slice) -> np.ndarray:
@@ -228,7 +228,7 @@ def _fill_squares(z: np.ndarray, d: int) -> None:
 
 
 def _moved(products: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Return the products about a centre that is `step` further on."""
+    """Return the products about a center that is `step` further on."""
     products = products.copy()
     _move(products, step)
     _move(products.T, step)
@@ -236,7 +236,7 @@ def _moved(products: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 
 def _move(z: np.ndarray, step: np.ndarray) -> None:
-    """Move the centre of z, which runs along the first axis, in place.
+    """Move the center of z, which runs along the first axis, in place.
 
     The new z is linear in the old: u - step, and u^2 - 2 step u + step^2.
     """

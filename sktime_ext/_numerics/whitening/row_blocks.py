@@ -1,4 +1,4 @@
-"""Passes over a table that centre one cache-sized block of rows at a time."""
+"""Passes over a table that center one cache-sized block of rows at a time."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -57,16 +57,16 @@ def affine(
     *,
     by_column: bool = False,
 ) -> np.ndarray:
-    """Return ``(X - centre) @ matrix`` in `dtype`, with no centred copy of a large X.
+    """Return ``(X - center) @ matrix`` in `dtype`, with no centered copy of a large X.
 
     `by_column` lays the result out in Fortran order.
     """
     matrix = matrix.astype(dtype, copy=False)
-    if X.size <= SMALL_BLOCK:  # a centred copy is cheaper than setting up blocks
+    if X.size <= SMALL_BLOCK:  # a centered copy is cheaper than setting up blocks
         with np.errstate(invalid="ignore", over="ignore"):
             centred = (X - centre).astype(dtype, copy=False)
             return (matrix.T @ centred.T).T if by_column else centred @ matrix
-    # A small centre costs no digits if it is taken off afterwards, and that is quicker.
+    # A small center costs no digits if it is taken off afterwards, and that is quicker.
     small = np.einsum("i,ij,ij->j", centre**2, matrix, matrix).max() < 100
     rounded = np.zeros(len(centre), dtype) if small else centre.astype(dtype)
     bias = (rounded - centre).astype(dtype) @ matrix

@@ -27,7 +27,7 @@ def few_rows(values: np.ndarray, n: float, d: int) -> FewRows:
     """Return the shrinkage under which whitened new rows are expected to have a variance near 1.
 
     `values` are the non-zero eigenvalues of the correlation matrix of `n` rows and `d` columns.
-    The variance follows from them as generalised cross-validation does (Craven and Wahba 1979).
+    The variance follows from them as generalized cross-validation does (Craven and Wahba 1979).
     """
     rank, freedom = len(values), max(n - 1, len(values))
     # A rank far below what the shape allows means that rows repeat, and count for less.
@@ -66,7 +66,7 @@ def ledoit_wolf(n: float, d: int, trace: float, norm2: float, fourth: float) -> 
 
 
 def _scale_error(n: float, d: int) -> float:
-    """Return the variance of a new value that is standardised by the mean and deviation of `n`."""
+    """Return the variance of a new value that is standardized by the mean and deviation of `n`."""
     if n >= 4:
         return (1 + 1 / n) * (n - 1) / (n - 3)
     # The expectation is infinite. This bounds what the smallest of d deviations is likely to do.

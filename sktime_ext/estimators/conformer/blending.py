@@ -1,6 +1,6 @@
 """Weighing the network against the quick model, on cases that neither was fitted to.
 
-Their outputs are added: log-probabilities, logits or standardised targets. For classes the two
+Their outputs are added: log-probabilities, logits or standardized targets. For classes the two
 weights need not sum to 1, so they also calibrate the result.
 """
 
@@ -60,7 +60,7 @@ class HeldOut(NamedTuple):
     """Cases to judge the two models on."""
 
     cases: Series
-    y: np.ndarray  # class indices, an indicator matrix, or standardised targets
+    y: np.ndarray  # class indices, an indicator matrix, or standardized targets
     evidence: np.ndarray  # the number of independent cases that each is worth
     quick: np.ndarray  # that model's outputs, from a fit without each case
 

@@ -59,7 +59,7 @@ class Backbone(nn.Module):
 
 
 class SeriesNetwork(Backbone):
-    """Gives logits or standardised targets for each case."""
+    """Gives logits or standardized targets for each case."""
 
     def __init__(self, *, n_outputs: int, pooling: str, **backbone: Any) -> None:
         super().__init__(reads_position=True, **backbone)

@@ -22,7 +22,7 @@ class ConformerRegressor(SeriesRegressorMixin, WholeSeriesConformer):
     """Predict one or many numbers from each whole series, with a Conformer.
 
     It is the network of :class:`ConformerClassifier`, trained on the squared error of targets
-    that are standardised inside. By default it is blended with :class:`HiPPORegressor`.
+    that are standardized inside. By default it is blended with :class:`HiPPORegressor`.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ class ConformerRegressor(SeriesRegressorMixin, WholeSeriesConformer):
     dropout : float, default=0.0
         Dropout rate of each residual branch.
     normalize : {"auto", "case", "global"}, default="auto"
-        "case" centres and scales each case by itself, and gives the network its level and size
+        "case" centers and scales each case by itself, and gives the network its level and size
         as features. "global" scales all cases alike. "auto" is "case", unless a typical channel
         has under 20 readings.
     augment : bool or "auto", default="auto"
@@ -202,7 +202,7 @@ class ConformerRegressor(SeriesRegressorMixin, WholeSeriesConformer):
             Weights of the cases in the loss. A weight of 0 leaves the case out.
         groups : array-like of shape (n_cases,), optional
             The machine, subject or customer of each case. Whatever is held out is then whole
-            groups. Without it, equal cases and overlapping windows are recognised.
+            groups. Without it, equal cases and overlapping windows are recognized.
         X_val, y_val : optional
             Validation cases, which take the place of a random split. They decide early stopping
             and the blend, and are not trained on.

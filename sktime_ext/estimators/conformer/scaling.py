@@ -29,7 +29,7 @@ _HARD_CLIP = 50.0  # in deviations; only a code such as -9999 lies further out
 _OUTER_CASES = 0.05  # the share of cases, at each end, left out of the data set's scales
 _MIN_READINGS = 20  # from fewer, a deviation is off by more than a sixth
 # Levels and log sizes that differ by less than this are rounding, as in data that came
-# standardised. Dividing by their spread would make a feature of that.
+# standardized. Dividing by their spread would make a feature of that.
 LEAST_SPREAD = 0.05
 # Where cases share one curve that has more of the variance than this, as spectra do, the
 # network also reads each case's difference from it.
@@ -41,13 +41,13 @@ class Scaling(TypedDict):
     """All that `scale_cases` needs, as it is saved."""
 
     units: dict[str, Any]  # those of `Units`, with a typical deviation as the scale
-    ranges: dict[str, np.ndarray] | None  # if given, each case is centred and sized by itself
+    ranges: dict[str, np.ndarray] | None  # if given, each case is centered and sized by itself
     bound: np.ndarray  # (c,); scaled values are clipped to it
     soft_clip: float  # infinite for none
     gap_channels: np.ndarray  # those that had gaps in training
     curve: np.ndarray | None  # (c, t); what all cases share
     curve_scale: np.ndarray | None  # (c,); the size of the differences from it
-    statistics: dict[str, np.ndarray] | None  # their knee, centre, spread, low and high
+    statistics: dict[str, np.ndarray] | None  # their knee, center, spread, low and high
     lengths: np.ndarray  # the shortest and longest training case
 
 

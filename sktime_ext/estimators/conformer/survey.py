@@ -74,7 +74,7 @@ def plan_distortion(sample: Sample, augment: bool | str) -> Distortion | None:
 
 
 def _looks_like_bands(sample: Sample) -> bool:
-    """Say whether nearly all neighbouring channels are correlated."""
+    """Say whether nearly all neighboring channels are correlated."""
     if sample.batches[0][0].shape[2] < _MIN_BANDS:
         return False
     rows = torch.cat([x[_valid(x, n)[..., 0]] for x, n in sample.batches]).double()
@@ -97,7 +97,7 @@ def _harmless_changes(rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _differences_within(rows: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Return differences between rows of one class, or of neighbouring numeric targets.
+    """Return differences between rows of one class, or of neighboring numeric targets.
 
     They are scaled to have the variance of the rows at a fixed target.
     """

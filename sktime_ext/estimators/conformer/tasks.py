@@ -108,7 +108,7 @@ class Multilabel(SeriesTask):
 
 
 class Regression(SeriesTask):
-    """Squared error of standardised targets."""
+    """Squared error of standardized targets."""
 
     def losses(self, outputs: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         errors = (outputs - y).square().mean(1)

@@ -34,7 +34,7 @@ _NOISY_PATIENCE = 0.5  # of the epochs; on few cases the validation loss stalls 
 
 
 class Labelled(NamedTuple):
-    """Cases with their targets: class indices, a boolean matrix, or standardised 2D numbers."""
+    """Cases with their targets: class indices, a boolean matrix, or standardized 2D numbers."""
 
     cases: Cases
     y: np.ndarray
@@ -248,7 +248,7 @@ class WholeSeriesConformer(BaseConformer):
         )
 
     def _outputs(self, cases: Cases, *, double: bool = False) -> np.ndarray:
-        """Return the blended logits or standardised targets."""
+        """Return the blended logits or standardized targets."""
         blend, module = Blend(**self._blend_weights_), self._predictor()[0]
         network = quick = beyond = np.zeros((len(cases), self._network_["n_outputs"]))
         if blend.network:

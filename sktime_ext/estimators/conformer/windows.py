@@ -117,7 +117,7 @@ def predict_pieces(
 ) -> Iterator[Piece]:
     """Yield pieces that cover the recordings, holding one batch of windows at a time.
 
-    Neighbouring windows share a quarter of their length, over which one fades into the other.
+    Neighboring windows share a quarter of their length, over which one fades into the other.
     """
     overlap = length // 4
     fade_in = (

@@ -36,7 +36,7 @@ def count_later_events(simulator: Simulator, n_samples: int) -> np.ndarray:
 
     simulator.run(n_samples, record, integrate=True)
     count, excess, products, squares = sums
-    # The excess is known to have mean zero, but centring it makes the slope less noisy.
+    # The excess is known to have mean zero, but centering it makes the slope less noisy.
     covariance, variance = (
         a - b * excess / (n_samples / 2) for a, b in [(products, count), (squares, excess)]
     )

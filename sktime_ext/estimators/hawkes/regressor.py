@@ -59,7 +59,7 @@ class TransformerHawkesRegressor(RegressorMixin, NextEventMethods, HorizonMethod
     max_history : int, default=64
         The most events that a prediction reads; it reads at least half as many. Up to 2,048.
     graph : list of pairs, sparse matrix or networkx graph, optional
-        Which vertices are neighbours. Direction and weights are ignored.
+        Which vertices are neighbors. Direction and weights are ignored.
     graph_penalty : float, default=1.0
         How strongly the learned similarity of vertices is drawn toward the edges.
     alpha : float, default=12.0
@@ -335,7 +335,7 @@ class TransformerHawkesRegressor(RegressorMixin, NextEventMethods, HorizonMethod
         return scores.predict_events(forecaster, log, self._vocabulary.encode(log))
 
     def evaluate(self, X: Any) -> dict[str, float]:
-        """Summarise the one-step predictions of all scored events.
+        """Summarize the one-step predictions of all scored events.
 
         Parameters
         ----------

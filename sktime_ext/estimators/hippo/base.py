@@ -11,7 +11,6 @@ from ..._inputs.series.cases import Cases
 from ..._inputs.series.collections import read_series
 from ..._inputs.weights import read_weights
 
-
 MAX_WINDOW = 2**20
 
 

@@ -74,7 +74,7 @@ def _find_copies(
     if repeated:
         by_chance = set(compress(repeated, _are_common(cases, list(repeated.values()))))
         keys = [(*key, strata[i], i) if key in by_chance else key for i, key in enumerate(keys)]
-    # Shuffled, because the rounding errors of a decomposition link neighbouring rows.
+    # Shuffled, because the rounding errors of a decomposition link neighboring rows.
     ordered = sorted(set(keys))
     place = dict(zip(ordered, np.random.default_rng(0).permutation(len(ordered)), strict=True))
     copy_of = np.array([place[key] for key in keys])

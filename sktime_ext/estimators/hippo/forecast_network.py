@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 256  # whose hidden units stay in the cache
 
 
 class Scaling(NamedTuple):
-    """Bounds features to their range in training, and standardises them."""
+    """Bounds features to their range in training, and standardizes them."""
 
     low: np.ndarray
     high: np.ndarray

@@ -172,7 +172,7 @@ def map_outputs(
     layout, stride = state["layout"], state["stride"]
     # A stretch is long beside the windows that lead up to it, unless its table would be too large.
     fitting = max(8 * LARGE_BLOCK // len(describe_rows(layout).size), 1) * stride
-    span = min(max(8 * layout["sizes"][-1], fitting // 16), fitting)
+    span = min(max(2 * layout["sizes"][-1], fitting // 16), fitting)
 
     def run(job: tuple[int, int]) -> None:
         index, start = job

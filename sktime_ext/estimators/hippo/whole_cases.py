@@ -140,7 +140,7 @@ class HiPPOClassifier(ClassifierMixin, _HiPPOModel):
             A weight of 2 counts a case twice, and 0 leaves it out.
         groups : array-like of shape (n_cases,), optional
             The machine, subject or customer of each case. Whole groups are held out to choose the
-            penalties and weights. Without it, equal cases and overlapping windows are recognised.
+            penalties and weights. Without it, equal cases and overlapping windows are recognized.
 
         Returns
         -------
@@ -324,7 +324,7 @@ class HiPPORegressor(SeriesRegressorMixin, _HiPPOModel):
             A weight of 2 counts a case twice, and 0 leaves it out.
         groups : array-like of shape (n_cases,), optional
             The machine, subject or customer of each case. Whole groups are held out to choose the
-            penalties and weights. Without it, equal cases and overlapping windows are recognised.
+            penalties and weights. Without it, equal cases and overlapping windows are recognized.
 
         Returns
         -------

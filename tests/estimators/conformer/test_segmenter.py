@@ -14,6 +14,7 @@ from skorch.callbacks import Callback, EpochScoring
 from sktime_ext import ConformerSegmenter, HiPPOSegmenter
 from sktime_ext.estimators.conformer.scaling import measure_scaling
 from sktime_ext.estimators.conformer.windows import WindowData, WindowItems, Windows, predict_pieces
+from sktime_ext.nn.dropout import set_generator
 
 SMALL = {"d_model": 16, "n_layers": 1, "n_heads": 2, "max_epochs": 30, "lr": 0.01}
 SMALL |= {"random_state": 0, "device": "cpu"}
@@ -111,14 +112,19 @@ def test_prediction_memory_is_that_of_the_result():
     assert peaks[1] < 1.2 * peaks[0]
 
 
-def test_time_warps_move_the_labels_with_the_signal():
+@pytest.mark.parametrize("seed", range(3))
+def test_time_warps_move_the_labels_with_the_signal(seed):
     class Check(Callback):
         def on_train_begin(self, net, X, **kwargs):
             batch = next(X.in_order())
-            warped = net.criterion_.augment(batch)
-            self.moved_ = (warped.targets["y"] != batch.targets["y"]).float().mean()
-            size = warped.inputs["values"].diff(dim=1)[..., 0].abs()
-            is_loud = warped.targets["y"][:, 1:] == 1
+            set_generator(net.criterion_, torch.Generator().manual_seed(seed))
+            draws = [net.criterion_.augment(batch) for _ in range(10)]
+            labels = torch.cat([warped.targets["y"] for warped in draws])
+            self.moved_ = (labels != batch.targets["y"].repeat(10, 1)).float().mean()
+            size = (
+                torch.cat([warped.inputs["values"] for warped in draws]).diff(dim=1)[..., 0].abs()
+            )
+            is_loud = labels[:, 1:] == 1
             self.quiet_share_ = size[~is_loud].quantile(0.95) / size[is_loud].median()
 
     y, check = np.arange(2000) // 50 % 2, Check()

@@ -11,7 +11,7 @@ from scipy.signal import lfilter
 
 from sktime_ext import HiPPOAnomalyDetector
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))]
+SEEDS = range(4)
 NORMAL = {
     "noise": lambda rng, n: rng.normal(size=n),
     "slow noise": lambda rng, n: lfilter([1], [1, -0.9], rng.normal(size=n)),

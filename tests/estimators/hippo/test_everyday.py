@@ -14,9 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from sktime_ext import HiPPOClassifier, HiPPOFilterBank, HiPPORegressor
 
-pytestmark = pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(s, marks=pytest.mark.slow) for s in (1, 2))]
-)
+pytestmark = pytest.mark.parametrize("seed", range(3))
 
 
 def windows(x, length, horizon=1):

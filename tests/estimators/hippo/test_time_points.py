@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sktime_ext import HiPPOPointRegressor, HiPPOSegmenter
 from sktime_ext.series import to_cases
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))]
+SEEDS = range(3)
 NAMES = np.array(["rest", "walk", "run"])
 CHANNELS = list("abcdef")
 
