@@ -7,7 +7,8 @@ import torch
 def pytest_configure(config):
     """Give each of pytest-xdist's workers one thread, so that they do not compete for the cores."""
     if config.getoption("numprocesses"):
-        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        for library in ("OMP", "MKL", "NUMBA"):  # each can reset the OpenMP pool that torch uses
+            os.environ.setdefault(f"{library}_NUM_THREADS", "1")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -72,8 +72,17 @@ def expected_failures(estimator):
     return {}
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
+NETWORKS = [estimator for estimator in ESTIMATORS if hasattr(estimator, "d_model")]
+
+
+@estimator_checks.parametrize_with_checks([each for each in ESTIMATORS if each not in NETWORKS])
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@estimator_checks.parametrize_with_checks(NETWORKS, expected_failed_checks=expected_failures)
+def test_estimator_checks_of_networks(estimator, check):
     check(estimator)
 
 

@@ -152,12 +152,14 @@ def test_errors_reach_the_caller(client):
         whitener.fit(TABLE).transform(da.ones((10, 4)))
 
 
+@pytest.mark.slow
 def test_a_worker_dies_during_fit(die_once):
     remote = ZCAWhitener().fit(dying_midway(da.from_array(TABLE, (30, 5)), die_once))
     assert remote.n_samples_seen_ == len(TABLE)
     assert_allclose(remote.whitening_, ZCAWhitener().fit(TABLE).whitening_, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_worker_dies_during_transform(die_once):
     encoder = BochnerTimeEncoder().fit(HOURS)
     lazy = encoder.transform(dying_midway(da.from_array(HOURS, 30), die_once))

@@ -144,6 +144,7 @@ def test_a_resumed_fit_ends_as_the_unbroken_one(parameters, crash, tmp_path):
         assert [row["lr"] for row in resumed.history_] == [row["lr"] for row in unbroken.history_]
 
 
+@pytest.mark.slow
 def test_a_killed_process_resumes_to_the_same_model(tmp_path):
     model = small(max_epochs=6, early_stopping=True, checkpoint=tmp_path / "saved")
     (tmp_path / "job").write_bytes(pickle.dumps((model, X, Y)))
