@@ -10,6 +10,7 @@ from sktime_ext.adapters import to_sktime
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Forecasters' predict_proba requires skpro")
+@pytest.mark.filterwarnings(r"ignore::DeprecationWarning:sktime\.")  # its own calls of pandas
 def test_sktimes_own_checks():
     adapter = to_sktime(HiPPOForecaster(max_iter=2))
     results = check_estimator(adapter, raise_exceptions=True, verbose=False)
