@@ -10,11 +10,11 @@ import numpy as np
 
 from ..hippo.windows import DEVIATION, STEP
 from ..kernels import inner, kernel
-from ..points.units import new_tile, read_tile, write_tile
 from ..simd.lanes import MAX_LANES as LANES
 from ..simd.lanes import at_least, at_most, full, load, sqrt, store
+from ..simd.tiles import new_tile, read_tile, write_tile
 
-N_SENSES = 3
+N_DISTANCES = 3
 # A window's rows are its LegT coefficients, from the level on, and then these.
 REST, LOG_DEVIATION, LOG_STEP = range(-3, 0)
 
@@ -37,14 +37,14 @@ def describe_windows(statistics: np.ndarray, size: int, quiet: np.ndarray) -> np
 
 @kernel(fastmath={"contract"})
 def prototype_distances(windows: np.ndarray, prototypes: np.ndarray, quiet: float) -> np.ndarray:
-    """Return (N_SENSES, n_windows) for one channel. No digit depends on the other windows.
+    """Return (N_DISTANCES, n_windows) for one channel. No digit depends on the other windows.
 
     `prototypes` is (n_parts, n_rows, n), from separate parts of the training data. A window that
     one part alone holds, as any training window is, gets its distance to the next nearest part.
     """
     n_rows, n_windows = windows.shape
-    out = np.empty((N_SENSES, n_windows), np.float32)
-    tile, nearest = new_tile(n_rows, windows), new_tile(2 * N_SENSES, windows)
+    out = np.empty((N_DISTANCES, n_windows), np.float32)
+    tile, nearest = new_tile(n_rows, windows), new_tile(2 * N_DISTANCES, windows)
     squares = np.square(prototypes[:, 1 : n_rows + LOG_DEVIATION]).sum(axis=1)
     gains = (1 / (np.sqrt(squares) + quiet)).astype(np.float32)
     for start in range(0, n_windows, LANES):
@@ -52,9 +52,9 @@ def prototype_distances(windows: np.ndarray, prototypes: np.ndarray, quiet: floa
         nearest[:] = np.inf
         for part in range(len(prototypes)):
             _search(tile, prototypes[part], squares[part], gains[part], quiet, nearest)
-        for sense in range(N_SENSES):
+        for sense in range(N_DISTANCES):
             first = sqrt(at_least(load(nearest, sense), 0.0))
-            second = sqrt(at_least(load(nearest, N_SENSES + sense), 1e-20))
+            second = sqrt(at_least(load(nearest, N_DISTANCES + sense), 1e-20))
             lead = second - first
             store(nearest, sense, first + lead * at_most((lead + lead) / second, 1.0))
         write_tile(nearest, start, out)
@@ -96,6 +96,6 @@ def _search(
 
 @inner(inline="always")
 def _enter(nearest: np.ndarray, sense: int, new: Any) -> None:
-    first, second = load(nearest, sense), load(nearest, N_SENSES + sense)
+    first, second = load(nearest, sense), load(nearest, N_DISTANCES + sense)
     store(nearest, sense, at_most(first, new))
-    store(nearest, N_SENSES + sense, at_most(second, at_least(first, new)))
+    store(nearest, N_DISTANCES + sense, at_most(second, at_least(first, new)))

@@ -5,7 +5,6 @@ windows that hold it. A window is read only if it lies within the recording, and
 to bridge.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,11 @@ import numpy as np
 from ..blocks import SMALL_BLOCK
 from ..hippo.windows import Memory, advance, empty_memory
 from ..kernels import kernel
-from ..points.channels import Scale, apply_scale
+from ..points.channels import Recordings, Scale, apply_scale
 from ..threads import map_blocks
 from .prototypes import describe_windows
-from .senses import score_windows
+from .senses import Model, score_windows
 
-Model = dict[str, Any]
 State = dict[str, Any]
 
 ORDER = 16  # coefficients of a window, and windows of one size that hold each point
@@ -151,7 +149,7 @@ def score_recording(
 
 
 def score_recordings(
-    model: Model, recordings: Sequence[np.ndarray] | np.ndarray, n_threads: int | None
+    model: Model, recordings: Recordings, n_threads: int | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Apply `score_recording` to each. The threads share the recordings, or a lone one's sizes."""
     inner = n_threads if len(recordings) == 1 else 1

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels import kernel
-from .prototypes import LOG_DEVIATION, N_SENSES, prototype_distances
+from .prototypes import LOG_DEVIATION, N_DISTANCES, prototype_distances
 
 Model = dict[str, Any]
 
 N_PARTS = 8  # consecutive parts of the training windows, which judge one another
 _N_FOLDS = 4  # a whitened distance is the largest among the fits without one fold
-_N_SENSES = N_SENSES + 3
+_N_SENSES = N_DISTANCES + 3
 _GAIN = 0.375  # of the scores, so that a typical one is well below 1
 _SAME_STATE = 0.2  # of a channel's deviation; new machines and new days differ by that much
 _LEAST_TEXTURE = 0.03  # a smaller relative change of a deviation or a step is no fault
@@ -63,9 +63,8 @@ def _fit_once(
     settings: Settings,
 ) -> Model:
     (n_channels, n_rows, n), is_known = windows.shape, is_read.any(axis=1)
-    per_part = 4 * -(
-        -min(n, settings.n_prototypes) // (4 * N_PARTS)
-    )  # the search takes four at a time
+    # A multiple of four, as the search takes four at a time.
+    per_part = 4 * -(-min(n, settings.n_prototypes) // (4 * N_PARTS))
     prototypes = np.zeros((n_channels, N_PARTS, n_rows, per_part), np.float32)
     whitening = np.zeros((n_channels, _N_FOLDS, n_rows + LOG_DEVIATION, n_rows - 1), np.float32)
     for channel in np.flatnonzero(is_known):
@@ -145,9 +144,9 @@ def _of_channels(
             for index in range(len(squares)):
                 largest[index] = max(largest[index], np.sqrt(squares[index]))
         for index, place in enumerate(places):
-            for sense in range(N_SENSES):
+            for sense in range(N_DISTANCES):
                 out[channel, sense, index] = near[sense, place]
-            out[channel, N_SENSES, index] = largest[place]
+            out[channel, N_DISTANCES, index] = largest[place]
 
 
 @kernel

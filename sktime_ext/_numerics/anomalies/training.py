@@ -7,7 +7,7 @@ from ..blocks import BLOCK_ROWS, SAMPLE_ROWS
 from ..cleaning.readings import RESOLUTION
 from ..hippo.windows import DEVIATION
 from ..models.ridge import CLIP
-from ..points.channels import Recordings, Scale, apply_scale, fit_scale, neighbours
+from ..points.channels import Recordings, Scale, apply_scale, fit_scale, neighbours, spread_sample
 from ..threads import map_blocks
 from .prototypes import describe_windows
 from .scorer import Model, in_blocks, read_windows, score_recordings, start_state
@@ -168,8 +168,7 @@ def _find_steady(recordings: Recordings, scale: Scale) -> np.ndarray:
 def _sample_windows(model: Model, recordings: Recordings) -> tuple[np.ndarray, np.ndarray, float]:
     """Return `read_windows` at a sample of the points, and the mean distance of those."""
     total = sum(recording.shape[1] for recording in recordings)
-    edges = np.unique(np.arange(BLOCK_ROWS + 1) * total // BLOCK_ROWS)
-    ends = np.random.default_rng(0).integers(edges[:-1], edges[1:])  # in step with no cycle
+    ends = spread_sample(total, BLOCK_ROWS, np.random.default_rng(0))
     parts, start = [], 0
     for recording in recordings:
         stop = start + recording.shape[1]

@@ -41,8 +41,8 @@ def recording_folds(
     order = np.lexsort((lengths, start, recording))
     sizes = np.bincount(recording)
     place = np.argsort(order) - (sizes.cumsum() - sizes)[recording]
-    # Blocks are dealt within strata, so that a class with few recordings is not held out all at
-    # once.
+    # A recording's size is measured against its stratum, so that a class with few recordings is
+    # not held out all at once.
     stratum_size = np.bincount(recording, np.bincount(strata)[strata]) / sizes
     n_blocks = np.clip(N_FOLDS * sizes // stratum_size, 1, -(-sizes // 2)).astype(int)
     first_block = n_blocks.cumsum() - n_blocks

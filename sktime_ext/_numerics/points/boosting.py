@@ -12,8 +12,8 @@ from ..blocks import BLOCK_ROWS
 from ..kernels import inner, kernel
 from ..simd.lanes import MAX_LANES as LANES
 from ..simd.lanes import exceeds, full, load, look_up, store
+from ..simd.tiles import new_tile, read_tile, write_tile
 from ..threads import map_blocks
-from .units import new_tile, read_tile, write_tile
 
 _DEPTH, _N_BINS = 6, 32
 _N_TREES, _RATE = 150, 0.2  # for each fold; half the rate gains under 1%, in twice the time

@@ -37,6 +37,14 @@ def neighbours(recordings: Recordings) -> np.ndarray:
     return np.concatenate(pairs, axis=2, dtype=np.float64)
 
 
+def spread_sample(n_points: int, n: int, rng: np.random.Generator) -> np.ndarray:
+    """Return up to `n` positions: one at random from each run, so that no cycle is missed."""
+    if n_points <= n:
+        return np.arange(n_points)
+    edges = np.arange(n + 1) * n_points // n
+    return rng.integers(edges[:-1], edges[1:])
+
+
 def fit_scale(sample: np.ndarray, recordings: Recordings = ()) -> Scale:
     """Standardize by the readings that are no outliers, and saturate where one would be.
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..kernels import inner, kernel
 from ..simd.lanes import MAX_LANES as LANES
-from ..simd.lanes import aligned_empty, at_least, at_most, full, load, store
+from ..simd.lanes import at_least, at_most, full, load, store
+from ..simd.tiles import new_tile, read_tile, write_tile
 
 
 class UnitModel(NamedTuple):
@@ -78,31 +79,3 @@ def _unit(
 def _add_to_sums(x: Any, coef: np.ndarray, index: int, sums: np.ndarray) -> None:
     for output in range(coef.shape[1]):
         store(sums, output, load(sums, output) + x * coef[index, output])
-
-
-@kernel
-def new_tile(n_rows: int, like: np.ndarray) -> np.ndarray:
-    """Return room for one SIMD vector of time points from each row."""
-    tile = aligned_empty(n_rows * LANES, like)
-    tile[:] = 0
-    return tile
-
-
-@inner
-def read_tile(table: np.ndarray, start: int, tile: np.ndarray) -> None:
-    """Copy the time points from `start` on, as many as fit."""
-    n = min(LANES, table.shape[1] - start)
-    for row in range(len(table)):
-        if n == LANES:
-            store(tile, row, load(table[row, start:], 0))
-        else:
-            for lane in range(n):
-                tile[row * LANES + lane] = table[row, start + lane]
-
-
-@inner
-def write_tile(tile: np.ndarray, start: int, table: np.ndarray) -> None:
-    """Undo `read_tile`."""
-    for row in range(len(table)):
-        for lane in range(min(LANES, table.shape[1] - start)):
-            table[row, start + lane] = tile[row * LANES + lane]

@@ -57,7 +57,7 @@ def affine(
     *,
     by_column: bool = False,
 ) -> np.ndarray:
-    """Return ``(X - center) @ matrix`` in `dtype`, with no centered copy of a large X.
+    """Return ``(X - centre) @ matrix`` in `dtype`, with no centered copy of a large X.
 
     `by_column` lays the result out in Fortran order.
     """

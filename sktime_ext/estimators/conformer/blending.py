@@ -35,9 +35,7 @@ class Blend(NamedTuple):
     gives_way: float = 1.0
     is_tempered: bool = False  # whether the network's logits go through `temper`
 
-    def join(
-        self, network: np.ndarray, quick: np.ndarray, beyond: np.ndarray | float
-    ) -> np.ndarray:
+    def join(self, network: np.ndarray, quick: np.ndarray, beyond: np.ndarray) -> np.ndarray:
         network = temper(network) if self.is_tempered else network
         moved = self.network * self.gives_way * beyond
         return (self.network - moved) * network + (self.quick + moved) * quick

@@ -47,7 +47,7 @@ class Scaling(TypedDict):
     gap_channels: np.ndarray  # those that had gaps in training
     curve: np.ndarray | None  # (c, t); what all cases share
     curve_scale: np.ndarray | None  # (c,); the size of the differences from it
-    statistics: dict[str, np.ndarray] | None  # their knee, center, spread, low and high
+    statistics: dict[str, np.ndarray] | None  # their knee, centre, spread, low and high
     lengths: np.ndarray  # the shortest and longest training case
 
 

@@ -15,6 +15,7 @@ from ..._numerics.blocks import LARGE_BLOCK, SMALL_BLOCK
 from ..._numerics.cleaning.outliers import find_outliers
 from ..._numerics.models.folds import N_FOLDS, dealing_order
 from ..._numerics.models.stack import Run
+from ..._numerics.points.channels import spread_sample
 from ..._numerics.points.intervals import Errors, error_quantiles, find_limits, fit_errors
 from ..._numerics.points.table import Layout, describe_rows, fit_layout, table_at
 from ..._numerics.points.views import Points, fit_for_classes, fit_for_numbers, score_table
@@ -197,11 +198,7 @@ def _stretches(lengths: np.ndarray, span: int) -> Iterator[tuple[int, int]]:
 
 
 def _spread(places: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-    """Return up to `n` of the places: one at random from each run, so that no cycle is missed."""
-    if len(places) <= n:
-        return places
-    edges = np.arange(n + 1) * len(places) // n
-    return places[rng.integers(edges[:-1], edges[1:])]
+    return places[spread_sample(len(places), n, rng)]
 
 
 def _sizes(cases: Cases, window: int | str, wanted: float, ratio: int) -> np.ndarray:
