@@ -37,6 +37,11 @@ class Axis(NamedTuple):
         """The length of a step, or its mean length, in the unit of the times."""
         return self.step * MONTH if self.clock == "months" else self.step / self.ticks_per_unit
 
+    @property
+    def is_within_days(self) -> bool:
+        """Whether a day has several steps."""
+        return self.kind == "datetime" and self.seconds < DAY
+
     def describe(self) -> str:
         """Return the step as text."""
         if self.clock == "months":

@@ -114,6 +114,8 @@ def fit_encoding(
     if axis.clock == "months" or wall[-1] < _FEWEST_YEARS * YEAR:
         return encoding
     clocks = Clocks(wall, wall, calendar.month_clock(wall, seconds[0]))
-    periods = calendar.year_periods(clocks)
+    # Down to two weeks, or the break at the year's end would pass for a new level. Forecasts of
+    # hours gain nothing from harmonics shorter than a month.
+    periods = calendar.year_periods(clocks, 12 if axis.is_within_days else 26)
     waves = make_waves(periods, calendar.clocks_of_harmonics(periods), clocks)
     return encoding.with_waves(waves)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 # The levels, in deviations of a Gaussian. Between and beyond them, quantiles are linear in those.
 _DEVIATIONS = ndtri(0.9) / 2 * np.arange(-4, 5)
@@ -49,6 +49,7 @@ def fit_calibration(
     floors: np.ndarray,
     sizes: np.ndarray,
     n_times: int,
+    horizon: int,
 ) -> Calibration:
     """Return the calibration that suits held-out `errors`, which fell at `n_times` times.
 
@@ -68,7 +69,11 @@ def fit_calibration(
     ratios = ((errors[:, None] - medians) / (ends - medians))[ends > floors[:, None]]
     evidence = n_times * len(ratios) / ends.size
     needed = max(np.quantile(ratios, 0.9), 0.1) if len(ratios) else 1
-    widened = Calibration(trust, float(needed ** (evidence / (evidence + _PRIOR_TIMES))))
+    stretch = needed ** (evidence / (evidence + _PRIOR_TIMES))
+    # The errors within one horizon go together. A spread that few of them show is itself unsure,
+    # as Student's t allows for.
+    stretch *= stdtrit(max(n_times / horizon, 1), 0.9) / ndtri(0.9)
+    widened = Calibration(trust, float(stretch))
 
     quantiles = widened.quantiles(learned, spreads)
     means = mean_of(quantiles, floors)

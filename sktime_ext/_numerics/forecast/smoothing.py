@@ -48,11 +48,12 @@ def smooth(
     requests: Requests,
     seasons: np.ndarray,
     shared: np.ndarray,
-    horizon: int,
+    lead: int,
 ) -> Smoothed:
     """Run the bank along the series that lie end to end in `y`.
 
     `shared` has the factor that all series have at each phase of the last season, or is empty.
+    The smoothers are weighted by their errors one step and `lead` steps ahead.
     """
     views, n_origins = make_views(seasons, shared), len(requests.origins)
     n_means = len(views.rates) + N_SMOOTHERS
@@ -67,7 +68,6 @@ def smooth(
         np.empty(n_origins),
         forecasts,
     )
-    lead = max(2, (horizon + 2) // 4)  # errors further ahead are known too late to be of use
     _smooth(y, known, bounds, requests, views, lead, out)
     return out
 

@@ -135,9 +135,9 @@ def default_periods(clocks: Clocks, n: int) -> np.ndarray:
     return periods[first_of_each(periods)[:n]]
 
 
-def year_periods(clocks: Clocks) -> np.ndarray:
+def year_periods(clocks: Clocks, n_harmonics: int) -> np.ndarray:
     """Return the year and its first harmonics, as far as the times resolve."""
-    return _resolved(clocks, YEAR, _YEAR_HARMONICS, shortest_period(clocks.wall))
+    return _resolved(clocks, YEAR, n_harmonics, shortest_period(clocks.wall))
 
 
 def fine_periods(clocks: Clocks) -> np.ndarray:

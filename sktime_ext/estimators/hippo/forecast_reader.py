@@ -51,6 +51,7 @@ class Reader:
     calendar: Calendar
     covariates: list[Covariate]
     horizon: int
+    lead: int  # the steps ahead at which the smoothers are judged
     # (n_series + 1, 2, n_columns): added to y, and as logarithms of factors. The last row is for
     # series that came after the fit, and is added in units of their mean absolute value so far.
     effects: np.ndarray
@@ -101,7 +102,7 @@ class Reader:
         )
 
         requests = Requests(origins, origin_of, steps, ahead)
-        smoothed = smooth(cells.y, past, cells.bounds, requests, seasons, self.shared, self.horizon)
+        smoothed = smooth(cells.y, past, cells.bounds, requests, seasons, self.shared, self.lead)
         described = describe_origins(smoothed, cells.bounds, origins, seasons, self.horizon)
         bases, units = smoothed.forecasts[:, 0], described.units[origin_of]
         others = [smoothed.forecasts[:, 1:] - bases[:, None]]

@@ -16,6 +16,7 @@ from .forecast_reader import Reader
 
 _N_SEARCHED = 64  # series in which a season is looked for
 _FEWEST_TO_SHARE = 5  # series whose mean profile says more than each one's own
+_AMPLE_HORIZONS = 500  # of history in all series, from which the network is mostly trusted
 _LEAST_SHARE = 0.1  # of a series' mean; its logarithm takes smaller values as this
 # By the season: years, quarters, business days, days, months and weeks, as competitions have them.
 _USUAL_HORIZONS = {1: 6, 4: 8, 5: 20, 7: 28, 12: 18, 52: 13}
@@ -45,7 +46,11 @@ def fit_reader(
     typical = np.bincount(places, relative[is_read]) / np.bincount(places)
     encoding = fit_encoding(axis, positions, typical, holidays)
     calendar = Calendar(axis, np.array(seasons, np.int64), encoding)
-    reader = Reader(calendar, covariates, horizon, none, none, none)
+    # Errors far ahead are known late, so the smoothers are judged nearer, and the network sees to
+    # the far steps. A small history teaches it too little for that.
+    is_ample = is_read.sum() >= _AMPLE_HORIZONS * horizon
+    lead = max(2, (horizon + 2) // 4 if is_ample else (horizon + 1) // 2)
+    reader = Reader(calendar, covariates, horizon, lead, none, none, none)
     reader = replace(reader, effects=_fit_effects(reader, histories, cells))
 
     if seasons and len(sample) >= _FEWEST_TO_SHARE and not cells.is_signed.any():

@@ -1,4 +1,4 @@
-"""The training of the forecaster's network: its windows, its loss and its held-out times."""
+"""The training of the forecaster's network: its batches, its loss and its calibration."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,16 +23,15 @@ from .forecast_network import (
     member_quantiles,
 )
 from .forecast_reader import Inputs, Reader, Rows
+from .forecast_windows import draw_windows, time_folds
 
 _NETWORK = {"width": 48, "n_members": 4, "dropout": 0.5}
 _LR, _WEIGHT_DECAY = 5e-3, 1.5
 _WINDOW_STEPS, _BATCH_ROWS = 8, 1024
 # More inputs take more updates, up to a bound on the time. Few windows take fewer.
 _UPDATES_PER_FEATURE, _MOST_UPDATES, _MOST_EPOCHS = 10, 900, 10
-_WINDOWS_PER_UPDATE = 32  # so a member sees each about four times
+_WINDOWS_PER_UPDATE = 64  # so a member sees each about twice
 _MOST_VALUES = 24 * LARGE_BLOCK  # in the features of all rows
-_RECENT = 0.15  # a window that is older by this share of its series is drawn half as often
-_N_FOLDS, _MOST_BLOCKS = 8, 100  # of a series' times; each member holds out one fold
 _ZERO_DROP = 0.6  # in spreads
 _MOST_ERROR = 1e4  # in units, of a series that had barely moved
 
@@ -99,14 +98,11 @@ def fit_corrector(
     n_features = reader.read(histories[:1], numbers[:1], probe).steps.shape[1]
     n_updates = max_iter or min(_UPDATES_PER_FEATURE * n_features, _MOST_UPDATES)
     n_windows = min(n_updates * _WINDOWS_PER_UPDATE, _MOST_VALUES // (n_steps * n_features))
-    origins, targets = _draw_windows(cells, reader.horizon, n_steps, n_windows, rng)
-    if len(origins) == 0:
+    drawn = draw_windows(histories, cells, reader, n_steps, n_windows, rng)
+    if len(targets := drawn.targets) == 0:
         return None
-    series, y = cells.series[origins], cells.y[targets]
-    rows = Rows(
-        series, origins - cells.bounds[series], cells.positions[targets], cells.covariates[targets]
-    )
-    inputs = reader.read(histories, numbers, rows)
+    series, y = cells.series[targets], cells.y[targets]
+    inputs = reader.read(drawn.histories, numbers[drawn.sources], drawn.rows)
     is_usable = ~np.isnan(y) & (inputs.units > 0)
     if not is_usable.any():
         return None
@@ -114,7 +110,8 @@ def fit_corrector(
     floors = inputs.in_units(np.where(cells.is_signed[series], -np.inf, 0))
     # Zeros are put below the floor, so that a quantile among them is cut off at exactly zero.
     lowered = errors - _ZERO_DROP * inputs.spreads * (errors == floors)
-    is_held = is_usable & (_folds(cells, targets, reader.horizon) == np.arange(n_members)[:, None])
+    folds = time_folds(cells, targets, reader.horizon)
+    is_held = is_usable & (folds == np.arange(n_members)[:, None])
     scalings = fit_scalings(inputs)
     apply_scalings(scalings, inputs)
 
@@ -151,40 +148,13 @@ def fit_corrector(
         .double()
     )
 
-    held = rng.permutation(np.flatnonzero(is_held.any(axis=0)))[: 4 * BLOCK_ROWS]
+    is_real = drawn.rows.series < len(histories)
+    held = rng.permutation(np.flatnonzero(is_held.any(axis=0) & is_real))[: 4 * BLOCK_ROWS]
     learned = member_quantiles(network, n_members, inputs, held)
     learned = learned[is_held[:, held].argmax(axis=0), np.arange(len(held))]
     sizes = inputs.units[held] / cells.sizes()[series[held]]
     n_times = len(np.unique(targets[held]))
     calibration = fit_calibration(
-        learned, inputs.spreads[held], errors[held], floors[held], sizes, n_times
+        learned, inputs.spreads[held], errors[held], floors[held], sizes, n_times, reader.horizon
     )
     return Corrector(network, arguments, scalings, calibration)
-
-
-def _draw_windows(
-    cells: Cells, horizon: int, n_steps: int, n_most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cells of the origins and of the targets, `n_steps` for each window in turn."""
-    read = np.flatnonzero(~np.isnan(cells.y))
-    series = cells.series[read]
-    ages = read[np.searchsorted(series, series, "right") - 1] - read
-    reach = np.minimum(ages, horizon)
-    chances = np.cumsum(reach / (_RECENT + ages / np.diff(cells.bounds)[series]))
-    n_windows = min(n_most, -(-2 * reach.sum() // n_steps))
-    # Evenly through the chances, and through the steps: that leaves less to luck.
-    drawn = np.searchsorted(chances, chances[-1] * _spaced(rng.random(1), n_windows))
-    steps = 1 + _spaced(rng.random((n_windows, 1)), n_steps) * reach[drawn, None]
-    return read[drawn].repeat(n_steps), (read[drawn, None] + steps.astype(np.int64)).ravel()
-
-
-def _spaced(starts: np.ndarray, n: int) -> np.ndarray:
-    return (np.arange(n) + starts) / n
-
-
-def _folds(cells: Cells, targets: np.ndarray, horizon: int) -> np.ndarray:
-    """Return the fold of each target. Blocks of time take turns, from the end of each series."""
-    series = cells.series[targets]
-    lengths = np.diff(cells.bounds)[series]
-    blocks = np.minimum(np.maximum(horizon, lengths / _MOST_BLOCKS), lengths / 4)
-    return (cells.bounds[series + 1] - 1 - targets) // blocks % _N_FOLDS

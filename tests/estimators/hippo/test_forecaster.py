@@ -105,6 +105,33 @@ def test_a_level_that_doubled_a_week_ago_is_followed(seed, max_iter):
     assert relative_error(*fit_past(y, max_iter), means) < 0.1
 
 
+@pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in (1, 2, 3))])
+def test_a_jump_in_noise_is_followed_in_a_panel_that_never_had_one(seed):
+    means = np.tile(weekly(200), (60, 1))
+    means[:20, -HORIZON - 7 :] *= np.repeat([[2], [0.5]], 10, axis=0)
+    y = means * np.random.default_rng(seed).lognormal(0, 0.2, means.shape)
+    model, future = fit_past(y, "auto")
+    ratios = model.predict(future).reshape(60, -1) / means[:, -HORIZON:]
+    # One week is all that shows the new level. Staying at the old one gives 0.5 and 2.
+    shown = (y / means)[:, -HORIZON - 7 : -HORIZON]
+    for stores in slice(10), slice(10, 20):
+        assert ratios[stores].mean() / shown[stores].mean() == pytest.approx(1, abs=0.2)
+    assert abs(ratios[20:] - 1).mean() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_break_at_the_end_of_each_year_is_no_new_level(seed):
+    times = pd.date_range("2018-01-01", "2023-03-31")
+    is_break = (times.month == 12) & (times.day > 21) | (times.month == 1) & (times.day < 3)
+    rng = np.random.default_rng(seed)
+    level = 100 + rng.normal(0, 0.3, len(times)).cumsum()
+    y = level * weekly(len(times)) * (1 - 0.2 * is_break) + rng.normal(0, 2, len(times))
+    model, future = fit_past(y, 0, times, 90)
+    assert np.median(model.predict(future) / weekly(len(y))[-90:]) == pytest.approx(
+        level[-91], rel=0.03
+    )
+
+
 @each_seed
 def test_a_spike_in_the_history_is_not_forecast(seed, max_iter):
     y = 100 * weekly(200) + np.random.default_rng(seed).normal(0, 3, 200)
