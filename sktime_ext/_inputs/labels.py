@@ -58,7 +58,14 @@ def factorize(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def encode_labels(labels: np.ndarray, known: np.ndarray, what: str) -> np.ndarray:
-    """Return each label's index in the sorted array `known`, or UNKNOWN."""
+    """Return each label's index in the sorted array `known`, or UNKNOWN, as for None."""
+    if labels.dtype != object:
+        return _search_labels(labels, known, what)
+    distinct, codes = factorize(labels)  # hashing objects is quicker than comparing them
+    return np.append(_search_labels(distinct, known, what), UNKNOWN)[codes]
+
+
+def _search_labels(labels: np.ndarray, known: np.ndarray, what: str) -> np.ndarray:
     if len(labels) == 0 or len(known) == 0:
         return np.full(len(labels), UNKNOWN)
     if _is_text(labels.dtype) != _is_text(known.dtype):

@@ -19,7 +19,8 @@ def count_labels(
     rows: np.ndarray,
     now: np.ndarray,  # (n_rows,): when each row is read, at its event or later
     normalize: bool,  # whether to fade the time over the last scale, and take log(1 + count)
-    out: np.ndarray,  # (n_rows, n_labels, 2 + n_scales); absent labels are left as they are
+    lags: np.ndarray,  # (n_rows, n_labels), or no columns if they are not wanted
+    out: np.ndarray,  # (n_rows, n_labels, 1 + n_scales); absent labels are left as they are
 ) -> None:
     """Write each label's time since its latest event, its count, and its fading counts."""
     n_labels = out.shape[1]
@@ -45,12 +46,13 @@ def count_labels(
             counts[label] += 1
         for label in seen[:n_seen]:
             lag = now[row] - latest[label]
-            out[row, label, 0], out[row, label, 1] = lag, counts[label]
+            if lags.shape[1]:
+                lags[row, label] = np.exp(-lag / scales[-1]) if normalize else lag
+            out[row, label, 0] = counts[label]
             for s, scale in enumerate(scales):
-                out[row, label, 2 + s] = fading[label, s] * np.exp(-lag / scale)
+                out[row, label, 1 + s] = fading[label, s] * np.exp(-lag / scale)
             if normalize:
-                out[row, label, 0] = np.exp(-lag / scales[-1]) if len(scales) else 1.0
-                for column in range(1, out.shape[2]):
+                for column in range(out.shape[2]):
                     out[row, label, column] = np.log1p(out[row, label, column])
 
 

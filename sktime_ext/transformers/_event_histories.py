@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._inputs.events.columns import join_columns, read_column
+from .._inputs.events.columns import join_columns, read_columns
 from .._inputs.labels import UNKNOWN
 from .._numerics.event_summaries import count_labels, summarise_numbers
 from ..events import EventSequence, join_marks
@@ -24,7 +24,7 @@ class Histories:
         self._longest = by_length[np.bincount(group).cumsum() - 1]
         self.wholes = [sequences[index] for index in self._longest]
         sizes = lengths[self._longest]
-        self._features = [(sequences[i].features, i) for i in self._longest[sizes > 0].tolist()]
+        self._features = {i: sequences[i].features for i in self._longest[sizes > 0].tolist()}
         offsets = sizes.cumsum() - sizes
         self.owner, self.first = np.repeat(np.arange(len(sizes)), sizes), offsets.repeat(sizes)
         self.times = np.concatenate([whole.elapsed for whole in self.wholes])
@@ -46,22 +46,25 @@ class Histories:
 
     def attribute(self, name: str, categorical: bool | None = None) -> np.ndarray:
         """Return an attribute's value at each event."""
-        columns = [read_column(features, name, index) for features, index in self._features]
-        return join_columns(columns, name, categorical)
+        return join_columns(read_columns(self._features, name), name, categorical)
 
     def count(
-        self, codes: np.ndarray, n_labels: int, scales: np.ndarray, normalize: bool = False
-    ) -> np.ndarray:
-        """Return (n_sequences, n_labels, 2 + n_scales): recency, count and fading counts.
+        self, codes: np.ndarray, scales: np.ndarray, normalize: bool, out: np.ndarray
+    ) -> None:
+        """Write each label's recency, count and fading counts into zeros (n_sequences, n_columns).
 
-        The recency of a label that has not occurred is the age, or with `normalize`, 0.
+        The recency of a label that has not occurred is the age, or with `normalize`, 0. Without
+        `scales`, a label has only its count.
         """
-        out = np.zeros((len(self), n_labels, 2 + len(scales)))
+        if len(scales):
+            by_label = out.reshape(len(self), -1, 2 + len(scales))
+            lags, counts = by_label[..., 0], by_label[..., 1:]
+        else:
+            lags, counts = out[:, :0], out[..., None]
         if not normalize:
-            out[..., 0] = self.age[:, None]
+            lags[:] = self.age[:, None]
         reading = self._events, self._rows, self._now
-        count_labels(self.times, codes, self.first, scales, *reading, normalize, out)
-        return out
+        count_labels(self.times, codes, self.first, scales, *reading, normalize, lags, counts)
 
     def summarise(self, values: np.ndarray, fill: float) -> np.ndarray:
         """Return the `SUMMARIES` of the known values. Without any, `fill` stands in for one."""
@@ -69,9 +72,11 @@ class Histories:
         summarise_numbers(values, self.first, self._events, self._rows, out)
         return out
 
-    def is_latest(self, codes: np.ndarray, n_labels: int) -> np.ndarray:
-        """Return (n_sequences, n_labels): whether each is the latest of the codes, NaN aside."""
-        return self.summarise(codes.astype(float), UNKNOWN)[:, :1] == np.arange(n_labels)
+    def mark_latest(self, codes: np.ndarray, out: np.ndarray) -> None:
+        """Mark the latest of the codes, NaN aside, in zeros (n_sequences, n_labels)."""
+        latest = self.summarise(codes.astype(float), UNKNOWN)[:, 0].astype(np.int64)
+        rows = np.flatnonzero(latest != UNKNOWN)
+        out[rows, latest[rows]] = 1
 
 
 def _group_prefixes(sequences: list[EventSequence]) -> np.ndarray:

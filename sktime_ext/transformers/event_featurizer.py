@@ -13,11 +13,11 @@ from .._inputs.events.attributes import is_missing
 from .._inputs.events.columns import (
     common_categories,
     distinct_marks,
-    encode_categories,
     encode_marks,
     feature_names,
     rank_knots,
 )
+from .._inputs.labels import encode_labels
 from .._inputs.time.timestamps import describe_period, read_period
 from .._saved.plain import plain_durations
 from ..events import (
@@ -143,11 +143,9 @@ class EventFeaturizer(TransformerMixin, Estimator):
         check_clocks(sequences, self._clock_["kind"], self._clock_["zone"], "fit")
         n_columns = sum(1 for _ in self._names())
         check_output_size(8.0 * len(sequences) * n_columns, "Merge rare types, or pass fewer rows.")
-        table, first = np.empty((len(sequences), n_columns)), 0
-        for block in self._blocks(Histories(extend_ends(sequences, self._export_))):
-            table[:, first : first + block.shape[1]] = block
-            first += block.shape[1]
-        return table
+        table = _Table(len(sequences), n_columns)
+        self._fill(table, Histories(extend_ends(sequences, self._export_)))
+        return table.values
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return names such as "age", "type=order_count_7D", "amount_mean" and "team=red_last".
@@ -185,22 +183,33 @@ class EventFeaturizer(TransformerMixin, Estimator):
             stems = [name] if labels is None else [f"{name}={label}" for label in labels]
             yield from (f"{stem}_{summary}" for summary in attribute["summaries"] for stem in stems)
 
-    def _blocks(self, histories: Histories) -> Iterator[np.ndarray]:
-        """Yield the columns that `_names` names, some at a time."""
-        scales, normalize = self.scales_, self._normalizes_
-        overall = histories.count(np.zeros(len(histories.times), int), 1, scales)[:, 0]
-        times, counts = np.column_stack([histories.age, overall[:, 0]]), overall[:, 1:]
-        yield np.log1p(times / np.exp(np.log(scales).mean())) if normalize else times
-        yield np.log1p(counts) if normalize else counts
+    def _fill(self, table: "_Table", histories: Histories) -> None:
+        """Write the columns that `_names` names."""
+        scales, normalize, n_counts = self.scales_, self._normalizes_, 2 + len(self.scales_)
+        overall = table.next_columns(1 + n_counts)
+        overall[:, 0] = histories.age
+        histories.count(np.zeros(len(histories.times), int), scales, False, overall[:, 1:])
+        if normalize:
+            overall[:, :2] /= np.exp(np.log(scales).mean())
+            np.log1p(overall, out=overall)
         for what, known in [("types", self.types_), ("vertices", self.vertices_)]:
             if known is not None:
                 codes = encode_marks(histories.marks(what), known, what)
-                yield histories.count(codes, len(known), scales, normalize).reshape(
-                    len(histories), -1
-                )
-                yield histories.is_latest(codes, len(known))
+                histories.count(codes, scales, normalize, table.next_columns(len(known) * n_counts))
+                histories.mark_latest(codes, table.next_columns(len(known)))
         for attribute in self._attributes_:
-            yield from _attribute_blocks(histories, attribute, normalize)
+            _fill_attribute(table, histories, attribute, normalize)
+
+
+class _Table:
+    """Zeros that are filled from left to right. Most columns of categories stay zero."""
+
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        self.values, self._n_taken = np.zeros((n_rows, n_columns)), 0
+
+    def next_columns(self, n: int) -> np.ndarray:
+        self._n_taken += n
+        return self.values[:, self._n_taken - n : self._n_taken]
 
 
 def _read_scales(scales: Any, kind: str, histories: Histories) -> np.ndarray:
@@ -236,26 +245,26 @@ def _learn_attribute(histories: Histories, name: str, normalize: bool) -> Attrib
     return {"name": name, "summaries": summaries, "knots": knots, "scores": scores, "fill": median}
 
 
-def _attribute_blocks(
-    histories: Histories, attribute: Attribute, normalize: bool
-) -> Iterator[np.ndarray]:
+def _fill_attribute(
+    table: _Table, histories: Histories, attribute: Attribute, normalize: bool
+) -> None:
     name, summaries = attribute["name"], attribute["summaries"]
     column = histories.attribute(name, "categories" in attribute)
     if "categories" in attribute:
         n_labels = len(attribute["categories"])
-        codes = encode_categories(column, attribute["categories"], name)
+        codes = encode_labels(column, attribute["categories"], name)
         given_codes, unknown = codes.astype(float), np.flatnonzero(codes < 0)
         given_codes[unknown[is_missing(column[unknown])]] = np.nan
-        yield histories.is_latest(given_codes, n_labels)
+        histories.mark_latest(given_codes, table.next_columns(n_labels))
         if "count" in summaries:
-            yield histories.count(codes, n_labels, np.empty(0), normalize)[..., 1]
+            histories.count(codes, np.empty(0), normalize, table.next_columns(n_labels))
     else:
         knots = attribute["knots"]
         values = np.nan_to_num(column, nan=np.nan, neginf=knots[0], posinf=knots[-1])
         if normalize:
             is_given = ~np.isnan(values)
             values[is_given] = np.interp(values[is_given], knots, attribute["scores"])
-        table = histories.summarise(values, attribute["fill"])
+        numbers = histories.summarise(values, attribute["fill"])
         if normalize:  # the sum and the count grow with the sequence
-            table[:, -2:] = np.log1p(table[:, -2:])
-        yield table[:, [SUMMARIES.index(summary) for summary in summaries]]
+            numbers[:, -2:] = np.log1p(numbers[:, -2:])
+        table.next_columns(len(summaries))[:] = numbers[:, list(map(SUMMARIES.index, summaries))]

@@ -1,11 +1,11 @@
 """The types, vertices and attributes of many sequences, end to end, and the labels they use."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ..labels import UNKNOWN, encode_labels, factorize, join_labels, warn_of_lookalikes
+from ..labels import encode_labels, factorize, join_labels, warn_of_lookalikes
 from .attributes import as_categories
 
 MAX_FEATURES = 1024
@@ -34,19 +34,11 @@ def encode_marks(labels: np.ndarray | None, known: np.ndarray, what: str) -> np.
             f"The model was fitted with {what}, but these sequences have none. Pass each as "
             f"EventSequence(times, {what}=...)."
         )
-    codes = encode_categories(labels, known, what)
+    codes = encode_labels(labels, known, what)
     if (codes < 0).any():
         unseen = factorize(labels[codes < 0])[0]
         warn_of_lookalikes(join_labels([known, unseen], what), f"The list of known and new {what}")
     return codes
-
-
-def encode_categories(labels: np.ndarray, known: np.ndarray, what: str) -> np.ndarray:
-    """Do `encode_labels`, also for None. Objects are hashed, since comparing them is slow."""
-    if labels.dtype != object:
-        return encode_labels(labels, known, what)
-    distinct, codes = factorize(labels)
-    return np.append(encode_labels(distinct, known, what), UNKNOWN)[codes]
 
 
 def feature_names(features: Iterable[Features]) -> list[str]:
@@ -57,14 +49,16 @@ def feature_names(features: Iterable[Features]) -> list[str]:
     return names
 
 
-def read_column(features: Features, name: str, index: int) -> np.ndarray:
-    """Return an attribute of the sequence at `index`, which must have it."""
-    if features is None or name not in features:
+def read_columns(features: Mapping[int, Features], name: str) -> list[np.ndarray]:
+    """Return an attribute of each sequence, which must have it. The keys are their positions."""
+    try:
+        return [each[name] for each in features.values()]  # type: ignore[index]
+    except (KeyError, TypeError):
+        index = next(index for index, each in features.items() if name not in (each or ()))
         raise ValueError(
             f"Sequence {index} has no feature {name!r}. Pass it in features=, with None or NaN "
             "where it is unknown."
-        )
-    return features[name]
+        ) from None
 
 
 def join_columns(
@@ -73,7 +67,7 @@ def join_columns(
     """Concatenate columns as the kind that `fit` saw, or at `fit`, as categories if any is."""
     joined = np.concatenate(columns) if columns else np.empty(0)
     if joined.dtype == object if categorical is None else categorical:
-        is_mixed = joined.dtype != object or any(column.dtype != object for column in columns)
+        is_mixed = joined.dtype != object or len({column.dtype for column in columns}) > 1
         return as_categories(joined) if is_mixed else joined
     try:
         return joined.astype(np.float64, copy=False)

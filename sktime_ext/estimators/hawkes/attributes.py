@@ -15,7 +15,7 @@ from ..._inputs.events.columns import (
     feature_names,
     join_columns,
     rank_knots,
-    read_column,
+    read_columns,
 )
 from ..._inputs.labels import UNKNOWN, encode_labels, factorize
 from .steps import Log
@@ -104,15 +104,12 @@ def _rows(log: Log) -> tuple[np.ndarray, np.ndarray]:
 
 def _columns(log: Log, name: str) -> list[np.ndarray]:
     """Return each sequence's values. Skipped events are summed up as their latest known value."""
-    columns = []
-    for index, (sequence, skip) in enumerate(zip(log.sequences, log.skipped.tolist(), strict=True)):
-        if len(sequence) == 0:
-            continue
-        column = read_column(sequence.features, name, index)
-        if skip:
-            latest = skip - 1 - is_missing(column[skip - 1 :: -1]).argmin()
-            column = np.concatenate([column[latest : latest + 1], column[skip:]])
-        columns.append(column)
+    features = {index: each.features for index, each in enumerate(log.sequences) if len(each)}
+    columns, skipped = read_columns(features, name), log.skipped[list(features)]
+    for place in np.flatnonzero(skipped):
+        column, skip = columns[place], skipped[place]
+        latest = skip - 1 - is_missing(column[skip - 1 :: -1]).argmin()
+        columns[place] = np.concatenate([column[latest : latest + 1], column[skip:]])
     return columns
 
 
