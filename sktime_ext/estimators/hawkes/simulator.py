@@ -20,6 +20,7 @@ MAX_EVENTS = 10_000  # in one future up to a horizon
 _CACHE_VALUES = 2**25
 _SURE_AFTER = 1024  # events, from which a future's pace is trusted to last
 _LONG_FUTURE = 100  # events
+_RARE = 0.01  # of the futures; so few take little time to follow until their pace is sure
 
 
 @dataclass
@@ -164,7 +165,7 @@ class Simulator:
             goes_on = going_on(active)
             free = np.concatenate([slots[~goes_on], free])
             active, slots = active[goes_on], slots[goes_on]
-            self._check_pace(active)
+            self._check_pace(active, len(first))
 
     def _load_histories(self, cache: Cache, sequences: np.ndarray) -> None:
         """Put each sequence's last window in a slot, from the first slot on."""
@@ -242,8 +243,11 @@ class Simulator:
         wait, types, vertices = (part.numpy().ravel() for part in event.sample(*given))
         return wait * self._scales.unit, types, vertices
 
-    def _check_pace(self, futures: Futures) -> None:
-        """Refuse a future that would pass MAX_EVENTS at its pace; early on, only by far."""
+    def _check_pace(self, futures: Futures, n_futures: int) -> None:
+        """Refuse a future that would pass MAX_EVENTS at its pace.
+
+        Early on it must do so by far, and not alone: one of many may just be in a long loop.
+        """
         if self.horizons is None or self.n_events <= MAX_EVENTS:
             return
         long = futures[futures.step >= _LONG_FUTURE]
@@ -252,7 +256,7 @@ class Simulator:
         done = np.minimum(covered + long.finishing, 1)
         margin = np.maximum(_SURE_AFTER / long.step, 1) ** 2
         too_long = long.step > done * MAX_EVENTS * margin
-        if too_long.any():
+        if too_long.sum() > _RARE * n_futures or (too_long & (margin == 1)).any():
             raise _explodes(long.sequence[too_long.argmax()])
 
 

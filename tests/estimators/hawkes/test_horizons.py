@@ -1,6 +1,7 @@
 """Finishing, attributes, and the forecasts that come from simulation."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sktime_ext import TransformerHawkesRegressor
 from sktime_ext.datasets import make_hawkes
 from sktime_ext.estimators.hawkes.cache import Cache
+from sktime_ext.estimators.hawkes.simulator import Futures, Simulator
 from sktime_ext.events import EventSequence, to_sequences
 
 
@@ -242,6 +244,19 @@ def test_the_simulated_clock_follows_daylight_saving():
     times = np.array([days[0].timestamp()])
     phases = vocabulary.phases_after(np.array([[9 / 24]]), times, days[-1].timestamp() - times)
     assert_allclose(phases, 9 / 24)
+
+
+def test_one_future_in_a_long_loop_is_no_explosion():
+    simulator = SimpleNamespace(horizons=np.array([np.inf]), n_events=np.inf, silence=np.zeros(1))
+
+    def check(n_looping, n_steps):
+        zeros = np.zeros(n_looping, int)
+        Simulator._check_pace(simulator, Futures(zeros, zeros, zeros + n_steps, *[zeros] * 9), 500)
+
+    check(1, 150)
+    for n_looping, n_steps in (50, 150), (1, 1024):
+        with pytest.raises(ValueError, match="explodes"):
+            check(n_looping, n_steps)
 
 
 def test_a_future_with_too_many_events_is_refused():
