@@ -56,3 +56,11 @@ def _from_objects(array: np.ndarray) -> np.ndarray:
         import pandas as pd
 
         return np.where(pd.isna(array), np.nan, array).astype(np.float64)
+
+
+def read_levels(q: Any) -> np.ndarray:
+    """Return the levels of quantiles as a 1D array."""
+    levels = np.atleast_1d(np.asarray(without_torch(q), float))
+    if levels.ndim != 1 or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(f"q must be levels strictly between 0 and 1; got {q!r}.")
+    return levels

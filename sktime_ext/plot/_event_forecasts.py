@@ -8,6 +8,7 @@ from .._inputs.events.waits import read_horizons
 from ..events import as_sequences
 from ._display import MOST_MARKS, MOST_TICKS, N_COLORS, N_CURVE_POINTS, Display, check_kind, literal
 from ._events import on_clock
+from ._intervals import interval_ends
 
 
 class ForecastDisplay(Display):
@@ -117,8 +118,7 @@ class ForecastDisplay(Display):
         from matplotlib.dates import ConciseDateFormatter
         from matplotlib.ticker import MaxNLocator
 
-        if not 0 < level < 1:
-            raise ValueError(f"level must be strictly between 0 and 1; got {level!r}.")
+        ends = interval_ends(level)
         ax, n_past = self._open(ax, size=(8, 4)), len(self.event_times)
         past = np.concatenate([self.event_times, self.times[:1]])[-MOST_MARKS - 1 :]
         so_far = np.r_[np.arange(1, n_past + 1), n_past][-len(past) :]
@@ -128,7 +128,7 @@ class ForecastDisplay(Display):
         )
         totals = n_past + self.counts
         (self.line_,) = ax.plot(self.times, totals.mean(axis=0), **{"label": "expected"} | style)
-        low, high = np.quantile(totals, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        low, high = np.quantile(totals, ends, axis=0)
         shade = {"color": self.line_.get_color(), "alpha": 0.2, "linewidth": 0}
         self.band_ = ax.fill_between(self.times, low, high, label=f"{level:.0%} interval", **shade)
         ax.set(xlabel="Time", ylabel="Events so far")

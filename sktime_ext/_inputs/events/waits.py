@@ -13,7 +13,7 @@ from ..time.timestamps import read_period, read_times
 
 _Y_IS_A_WAIT = (
     "y is the wait after each sequence's last event; this model does not classify sequences. To "
-    "do that, fit it without y and train a classifier on its embed(X)."
+    "do that, put EventFeaturizer before a classifier, or train one on this model's embed(X)."
 )
 
 
@@ -75,14 +75,6 @@ def read_horizons(horizon: Any, kind: str, n_sequences: int) -> np.ndarray:
     if not (lengths >= 0).all():
         raise ValueError(f"horizon must not be negative or NaN; got {lengths.min()}.")
     return np.broadcast_to(lengths, n_sequences).copy()
-
-
-def read_levels(q: Any) -> np.ndarray:
-    """Return the levels of quantiles as a 1D array."""
-    levels = np.atleast_1d(np.asarray(without_torch(q), float))
-    if levels.ndim != 1 or not ((levels > 0) & (levels < 1)).all():
-        raise ValueError(f"q must be levels strictly between 0 and 1; got {q!r}.")
-    return levels
 
 
 def check_waits(waits: np.ndarray, silence: np.ndarray, what: str) -> None:

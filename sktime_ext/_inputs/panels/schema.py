@@ -34,7 +34,10 @@ class Schema:
         table = read_keys_and_times(frame, self.time, self.keys, check=False)
         for name, now, then in zip(self.keys, table.keys[0], next(iter(numbers)), strict=True):
             if isinstance(now, str) != isinstance(then, str):  # or all would pass for new series
-                raise ValueError(f"Column {name!r} has keys like {now!r}, but fit had {then!r}.")
+                raise ValueError(
+                    f"Column {name!r} has keys like {now!r}, but fit had {then!r}. Convert it to "
+                    "the type that it had then."
+                )
         found = [numbers.get(key, -1) for key in table.keys]
         offsets = [histories[number].offset if number >= 0 else np.nan for number in found]
         return self._placed(table, np.array(found), np.array(offsets))

@@ -118,7 +118,8 @@ def place_rows(table: Table, axis: Axis, offsets: np.ndarray) -> tuple[np.ndarra
         if is_off.any():
             raise ValueError(
                 f"{what} is on no regular grid: {table.name_row(start + int(is_off.argmax()))} "
-                f"lies between two steps of {axis.describe()}."
+                f"lies between two steps of {axis.describe()}. Correct its time, or round all "
+                "times to one step and sum or average the rows of each."
             )
     return positions, offsets
 

@@ -62,7 +62,7 @@ def parse_text(items: np.ndarray, what: str) -> Stamps | np.ndarray:
     if not (has_zone | missing).all():
         raise ValueError(
             f"{what} mixes text with a time zone (row {has_zone.argmax()}) and naive text, "
-            f"without one (row {(has_zone | missing).argmin()})."
+            f"without one (row {(has_zone | missing).argmin()}). Give every time a zone, or none."
         )
     return Stamps(stamps, offsets.astype(np.int64), says_utc)
 

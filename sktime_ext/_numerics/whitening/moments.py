@@ -109,8 +109,8 @@ def check_dense_size(d: int) -> None:
     if d > MAX_DENSE_COLUMNS:
         raise ValueError(
             f"A full covariance matrix is limited to {MAX_DENSE_COLUMNS:,} columns; X has {d:,}. "
-            "Wider data needs fewer rows than columns, and with a number or 'auto' for shrinkage "
-            "either a ZCA method or n_components below the number of rows."
+            "Wider data can be whitened only if it has fewer rows than columns. If shrinkage is "
+            "then a number or 'auto', use a ZCA method, or n_components below the number of rows."
         )
 
 

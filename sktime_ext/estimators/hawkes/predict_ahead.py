@@ -6,10 +6,8 @@ import numpy as np
 import torch
 
 from ..._base import check_count, draw_seed
-from ..._inputs.events.waits import (
-    read_horizons,
-    read_levels,
-)
+from ..._inputs.arrays import read_levels
+from ..._inputs.events.waits import read_horizons
 from . import futures
 from .draws import seeds_by_history, seeds_by_identity
 from .fitted import FittedHawkes
@@ -78,7 +76,7 @@ class HorizonMethods(FittedHawkes):
             The exact probability of a first event, plus the simulated mean of the later ones.
         """
         log, n_samples = self._read_log(X, True), self._samples_for_means(n_samples)
-        horizons = read_horizons(horizon, self._vocabulary.kind, len(log.sequences))
+        horizons = self._read_horizons(horizon, log)
         simulator = self._simulator(log, horizons, n_samples, random_state)
         first = simulator.forecaster.event_proba(simulator.steps, horizons, by_type)
         later = futures.count_later_events(simulator, n_samples)
@@ -107,7 +105,7 @@ class HorizonMethods(FittedHawkes):
             In the order of `types_`. Past events do not count, and a row need not sum to 1.
         """
         log, n_samples = self._read_log(X, True), self._samples_for_means(n_samples)
-        horizons = read_horizons(horizon, self._vocabulary.kind, len(log.sequences))
+        horizons = self._read_horizons(horizon, log)
         simulator = self._simulator(log, horizons, n_samples, random_state)
         first = simulator.forecaster.event_proba(simulator.steps, horizons, by_type=True)
         return futures.occurrence_proba(simulator, n_samples, first)
@@ -145,7 +143,7 @@ class HorizonMethods(FittedHawkes):
         check_count(n_samples, "n_samples", or_=["auto"])
         if isinstance(n_samples, str):
             n_samples = futures.auto_samples(self._network_["finishing_share"])
-        simulator = self._simulator(log, np.inf, n_samples, random_state)
+        simulator = self._simulator(log, self._read_horizons(np.inf, log), n_samples, random_state)
         quantiles = futures.remaining_time_quantiles(simulator, n_samples, levels)
         return quantiles if np.ndim(q) else quantiles[:, 0]
 
@@ -186,18 +184,28 @@ class HorizonMethods(FittedHawkes):
         """
         check_count(n_events, "n_events", or_=[None])
         log = self._read_log(X, True)
-        simulator = self._simulator(log, horizon, n_samples, random_state, distinct=True)
+        horizons = None if horizon is None else self._read_horizons(horizon, log)
+        simulator = self._simulator(log, horizons, n_samples, random_state, distinct=True)
         simulator.n_events = n_events or (1 if horizon is None else np.inf)
         if horizon is None:
             return futures.sample_events(simulator, n_samples)
         return futures.sample_sequences(simulator, log.sequences, n_samples)
 
+    def _read_horizons(self, horizon: Any, log: Log) -> np.ndarray:
+        return read_horizons(horizon, self._vocabulary.kind, len(log.sequences))
+
     def _simulator(
-        self, log: Log, horizon: Any, n_samples: int, random_state: Any, *, distinct: bool = False
+        self,
+        log: Log,
+        horizons: np.ndarray | None,
+        n_samples: int,
+        random_state: Any,
+        *,
+        distinct: bool = False,
     ) -> Simulator:
         """Prepare to simulate. With `distinct`, sequences that look alike get other futures."""
         check_count(n_samples, "n_samples")
-        vocabulary, n_sequences = self._vocabulary, len(log.sequences)
+        vocabulary = self._vocabulary
         steps = vocabulary.encode(log)
         seed = draw_seed(random_state)
         if distinct:
@@ -209,9 +217,7 @@ class HorizonMethods(FittedHawkes):
             steps,
             origins=np.array([sequence.origin for sequence in log.sequences]),
             seeds=seeds,
-            horizons=None
-            if horizon is None
-            else read_horizons(horizon, vocabulary.kind, n_sequences),
+            horizons=horizons,
             finishing_share=self._network_["finishing_share"],
             verbose=self.verbose,
         )

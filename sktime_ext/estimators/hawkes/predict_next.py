@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from ..._inputs.arrays import read_levels
 from ..._inputs.events.waits import (
     check_waits,
-    read_levels,
     read_waits,
 )
 from ...nn.next_event import NextEvent

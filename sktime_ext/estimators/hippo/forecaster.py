@@ -11,7 +11,7 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import Estimator, check_choice, check_count, check_output_size, draw_seed
-from ..._inputs.events.waits import read_levels
+from ..._inputs.arrays import read_levels
 from ..._inputs.panels.calendar import LONGEST_SEASON
 from ..._inputs.panels.history import History, in_blocks, lay_out, merge, pack, unpack
 from ..._inputs.panels.schema import Placed, Schema, fit_schema

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import check_choice, check_count, check_output_size, draw_seed, report_outliers
-from ..._inputs.events.waits import read_levels
+from ..._inputs.arrays import read_levels
 from ..._inputs.series.cases import Cases
 from ..._inputs.series.targets import UNLABELLED, check_classes, read_point_numbers
 from ..._inputs.weights import class_weights, read_groups, read_weights
