@@ -45,7 +45,7 @@ def test_calibration_trusts_only_what_helps_and_then_covers(seed, is_informed):
     centres, other, noise = np.random.default_rng(seed).normal(0, [[3], [3], [2]], (3, 5000))
     learned = (centres if is_informed else other)[:, None] + stats.norm.ppf(quantiles.LEVELS)
     errors, ones = centres + noise, np.ones(5000)
-    calibration = quantiles.fit_calibration(learned, ones, errors, -np.inf * ones, ones, 5000, 1)
+    calibration = quantiles.fit_calibration(learned, ones, errors, -np.inf * ones, 5000, 1)
     assert calibration.trust > 0.8 if is_informed else calibration.trust < 0.2
     low, high = quantiles.at_levels(calibration.quantiles(learned, ones), np.array([0.1, 0.9])).T
     assert ((low < errors) & (errors < high)).mean() == pytest.approx(0.8, abs=0.01)
@@ -57,9 +57,7 @@ def test_intervals_from_few_horizons_cover_new_errors():
     ones, gaussian = np.ones(200), np.tile(stats.norm.ppf(quantiles.LEVELS), (200, 1))
     for _ in range(n_histories):
         errors = rng.normal(size=4).repeat(50)
-        calibration = quantiles.fit_calibration(
-            gaussian, ones, errors, -np.inf * ones, ones, 200, 50
-        )
+        calibration = quantiles.fit_calibration(gaussian, ones, errors, -np.inf * ones, 200, 50)
         ends = quantiles.at_levels(calibration.quantiles(gaussian, ones), np.array([0.1, 0.9]))[0]
         n_covered += np.diff(stats.norm.cdf(ends))[0]
     assert 0.75 < n_covered / n_histories < 0.88

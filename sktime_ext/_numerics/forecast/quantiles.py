@@ -47,14 +47,10 @@ def fit_calibration(
     spreads: np.ndarray,
     errors: np.ndarray,
     floors: np.ndarray,
-    sizes: np.ndarray,
     n_times: int,
     horizon: int,
 ) -> Calibration:
-    """Return the calibration that suits held-out `errors`, which fell at `n_times` times.
-
-    `sizes` are the units of the errors, over the sizes of their whole series.
-    """
+    """Return the calibration that suits held-out `errors`, which fell at `n_times` times."""
     if n_times == 0:
         return Calibration()
     trusts = np.linspace(0, 1, 21)
@@ -78,9 +74,13 @@ def fit_calibration(
     quantiles = widened.quantiles(learned, spreads)
     means = mean_of(quantiles, floors)
     parts = _sparse_part(quantiles, means, floors)
-    is_sparse = parts > 0
-    missed = sizes[is_sparse] @ (errors - means)[is_sparse]
-    excess = missed / (sizes @ parts + _PRIOR_TIMES * len(errors) / n_times)
+    if not (is_sparse := parts > 0).any():
+        return widened
+    # The weights keep a wide forecast from deciding. They must not depend on what came next.
+    weights = 1 / (1 + (quantiles[:, -1] - floors)[is_sparse].clip(0))
+    weights /= weights.mean()
+    missed = weights @ (errors - means)[is_sparse]
+    excess = missed / (weights @ parts[is_sparse] + _PRIOR_TIMES * len(errors) / n_times)
     return widened._replace(sparse_excess=float(np.clip(excess, -0.5, 1)))
 
 

@@ -152,9 +152,8 @@ def fit_corrector(
     held = rng.permutation(np.flatnonzero(is_held.any(axis=0) & is_real))[: 4 * BLOCK_ROWS]
     learned = member_quantiles(network, n_members, inputs, held)
     learned = learned[is_held[:, held].argmax(axis=0), np.arange(len(held))]
-    sizes = inputs.units[held] / cells.sizes()[series[held]]
     n_times = len(np.unique(targets[held]))
     calibration = fit_calibration(
-        learned, inputs.spreads[held], errors[held], floors[held], sizes, n_times, reader.horizon
+        learned, inputs.spreads[held], errors[held], floors[held], n_times, reader.horizon
     )
     return Corrector(network, arguments, scalings, calibration)

@@ -98,6 +98,15 @@ def test_rare_demand_has_the_median_zero_and_a_mean_that_adds_up(seed, max_iter)
     assert model.predict(future, statistic="mean").mean() == pytest.approx(0.6, rel=0.2)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_means_of_many_short_and_sparse_series_add_up(seed):
+    rng = np.random.default_rng(seed)
+    rates = rng.lognormal(-1, 0.7, (300, 1))
+    y = rng.poisson(rates * rng.exponential(size=(300, 60)))
+    model, future = fit_past(y, "auto", pd.date_range("2020", periods=60, freq="MS"), 12)
+    assert model.predict(future, statistic="mean").mean() == pytest.approx(rates.mean(), rel=0.2)
+
+
 @each_seed
 def test_a_level_that_doubled_a_week_ago_is_followed(seed, max_iter):
     means = 100 * weekly(200) * np.where(np.arange(200) < 200 - HORIZON - 7, 1, 2)
