@@ -7,10 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from ..._inputs.arrays import read_levels
-from ..._inputs.events.waits import (
-    check_waits,
-    read_waits,
-)
+from ..._inputs.events.waits import check_waits, read_waits
 from ...nn.next_event import NextEvent
 from .fitted import FittedHawkes
 

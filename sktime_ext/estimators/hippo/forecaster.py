@@ -349,10 +349,8 @@ class HiPPOForecaster(RegressorMixin, Estimator):
 
         rows = np.flatnonzero(origins < 0)
         factors = reader.shared_factors(placed.positions[rows], placed.covariates[rows])
-        prior, out = (
-            reader.prior * factors[:, None],
-            np.empty((len(order), 1 if levels is None else len(levels))),
-        )
+        prior = reader.prior * factors[:, None]
+        out = np.empty((len(order), 1 if levels is None else len(levels)))
         out[rows] = (
             mean_of(prior, floors[rows])[:, None] if levels is None else at_levels(prior, levels)
         )
